@@ -1,0 +1,1 @@
+"""True maps and ratings from many observers of unknown quality."""

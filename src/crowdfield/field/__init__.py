@@ -1,0 +1,1 @@
+"""The truth's prior: where points lie, kernels, and the scale of values."""

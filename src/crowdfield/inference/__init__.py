@@ -1,0 +1,1 @@
+"""The loop between observer models and solvers."""

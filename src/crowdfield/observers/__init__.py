@@ -1,0 +1,1 @@
+"""How readings arise from the truth: a file per model."""

@@ -1,0 +1,1 @@
+"""Linear algebra for a Gaussian field seen through linear rows."""

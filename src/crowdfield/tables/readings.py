@@ -1,0 +1,48 @@
+"""Checked readings: what every later layer receives."""
+
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+USED = "used"
+FEATURE = "feature:"
+CONDITION = "condition:"
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Which of the user's columns is what, once guessing is over."""
+
+    value: str
+    observer: tuple[str, ...] = ()
+    group: str | None = None
+    place: tuple[str, str] | None = None  # (lon, lat) or (x, y)
+    crs: str | None = None  # "EPSG:4326" for lon and lat; None for a plain plane
+    geographic: bool = False  # the place is in degrees
+    time: str | None = None
+    timezone: str = "UTC"
+    item: str | None = None
+    features: tuple[str, ...] = ()
+    conditions: tuple[str, ...] = ()
+    sd: str | None = None
+    precision: str | None = None
+
+
+@dataclass(frozen=True)
+class Readings:
+    """The readings of one output, and a ledger of every input row.
+
+    `used` holds the usable rows, indexed by their position in `table`. Its columns have fixed
+    names, and each but the first two is there only if its role is:
+
+    - `observer`, `group`, `item`: categoricals of the caller's ids, in sorted order, none unused
+    - `value`, `sd`, `x`, `y`: finite floats (`x` is the longitude, in -180..180, if geographic)
+    - `time`: `datetime64[ns, UTC]`
+    - `feature:<name>`: finite floats; `condition:<name>`: floats, NaN where blank
+    """
+
+    table: pd.DataFrame  # every input row, as given
+    status: pd.Series  # categorical, by position in `table`: USED, or why not
+    used: pd.DataFrame
+    roles: Roles
+    notes: list[str] = field(default_factory=list)  # what was guessed or assumed, in sentences
