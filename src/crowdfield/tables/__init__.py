@@ -1,1 +1,27 @@
 """From files as people save them to checked readings."""
+
+from crowdfield.tables import limits
+from crowdfield.tables.cells import match_ids
+from crowdfield.tables.following import combine, prepare_more, prepare_points, prepare_reference
+from crowdfield.tables.loading import read
+from crowdfield.tables.preparing import prepare
+from crowdfield.tables.readings import CONDITION, FEATURE, USED, Readings, Roles
+from crowdfield.tables.roles import GUESS, Guess
+
+__all__ = [
+    "CONDITION",
+    "FEATURE",
+    "GUESS",
+    "USED",
+    "Guess",
+    "Readings",
+    "Roles",
+    "combine",
+    "limits",
+    "match_ids",
+    "prepare",
+    "prepare_more",
+    "prepare_points",
+    "prepare_reference",
+    "read",
+]

@@ -1,0 +1,152 @@
+"""From a table whose roles are known to checked readings."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from crowdfield.arrays import Flags, Floats
+from crowdfield.errors import InputError
+from crowdfield.tables import doubts, places, screening
+from crowdfield.tables.cells import as_ids
+from crowdfield.tables.messages import ORIGIN, count, first_cell, row_name
+from crowdfield.tables.parsing import Parser
+from crowdfield.tables.readings import CONDITION, FEATURE, USED, Readings, Roles
+from crowdfield.tables.source import SET_ASIDE, Options, Source
+
+Limits = tuple[float | None, float | None]
+SOLE_OBSERVER = "all"
+
+
+def check(
+    source: Source,
+    roles: Roles,
+    options: Options,
+    notes: list[str],
+    *,
+    target: Roles | None = None,
+    limits: Limits | None = None,
+) -> Readings:
+    """Parse and screen one output. Places and feature names follow `target`, if given."""
+    checker = _Checker(source, options)
+    parsed = checker.parse(roles, target or roles)
+    if limits is not None and roles.item and not roles.place:
+        checker.reject(
+            _outside(parsed["value"], limits), source.table[roles.value], "outside limits"
+        )
+    geographic = (target or roles).geographic and roles.place is not None
+    used = checker.screen(pd.DataFrame(parsed, copy=False), geographic)
+
+    status = checker.ledger.status()
+    notes = [*source.notes, *notes, *checker.parser.notes]
+    if len(used) < len(status):
+        notes.append(f"Set aside {_tally(status)}. The first: {checker.example}.")
+    if roles.place and not roles.group:
+        notes += doubts.other_units(used)
+    if geographic:
+        notes += doubts.swapped_places(used)
+    table = source.table
+    if tuple(table.index.names) == ORIGIN:
+        table = table.reset_index(drop=True)
+    return Readings(table, status, used, roles, notes)
+
+
+def drop_unused_ids(used: pd.DataFrame) -> pd.DataFrame:
+    tidied = {}
+    for name in used.columns.intersection(["observer", "group", "item"]):
+        ids = used[name].array
+        present = np.bincount(ids.codes, minlength=len(ids.categories)) > 0
+        if not present.all():
+            tidied[name] = ids.set_categories(ids.categories[present])
+    return used.assign(**tidied) if tidied else used
+
+
+class _Checker:
+    def __init__(self, source: Source, options: Options) -> None:
+        self.table = source.table
+        self.ledger = screening.Ledger(len(self.table))
+        self.parser = Parser(source, options, self.reject)
+        self.example = ""
+
+    def reject(self, rows: Flags, column: pd.Series | None, reason: str) -> None:
+        if not self.example and rows.any():
+            row = row_name(self.table.index, int(np.argmax(rows)))
+            self.example = f"{row if column is None else first_cell(column, rows)} ({reason})"
+        self.ledger.set_aside(rows, reason)
+
+    def parse(self, roles: Roles, target: Roles) -> dict[str, Any]:
+        if SET_ASIDE in self.table:
+            reasons = as_ids(self.table[SET_ASIDE])
+            for code, reason in enumerate(reasons.categories):
+                self.reject(reasons.codes == code, None, str(reason))
+        parser = self.parser
+        value = self._measured(roles.value, "value")
+        sole = pd.Categorical.from_codes(np.zeros(len(value), np.int8), [SOLE_OBSERVER])
+        observer = parser.ids(roles.observer, "observer") if roles.observer else sole
+        parsed = {"observer": observer, "value": value}
+        for role, name in (("group", roles.group), ("item", roles.item)):
+            if name is not None:
+                parsed[role] = parser.ids((name,), role)
+        if (stated := roles.sd or roles.precision) is not None:
+            role = "sd" if roles.sd else "precision"
+            claim = self._measured(stated, role)
+            self.reject(claim <= 0, self.table[stated], f"{role} not positive")
+            parsed["sd"] = claim if roles.sd else np.where(claim > 0, claim, np.nan) ** -0.5
+        if roles.place:
+            parsed |= parser.place(roles, target)
+        if roles.time is not None:
+            parsed["time"] = parser.time(roles.time, roles.timezone, observer.codes)
+        for name, known_as in zip(roles.features, target.features, strict=False):
+            parsed[FEATURE + known_as] = self._measured(name, "feature")
+        for name, known_as in zip(roles.conditions, target.conditions, strict=False):
+            condition = parser.numbers(name, "condition", required=False)
+            coded = screening.missing_codes(condition)
+            parsed[CONDITION + known_as] = np.where(coded, np.nan, condition)
+        return parsed
+
+    def screen(self, used: pd.DataFrame, geographic: bool) -> pd.DataFrame:
+        """Apply the tests that compare a row with the other usable rows."""
+        used = self._without(used, ~self.ledger.kept, "")
+        if geographic:
+            unfixed = places.no_fix(used["x"].to_numpy(), used["y"].to_numpy())
+            used = self._without(used, unfixed, "no GPS fix")
+        if "time" in used:
+            unset = screening.unset_clocks(used["time"].to_numpy("datetime64[ns]"))
+            used = self._without(used, unset, "unset clock")
+        return drop_unused_ids(self._without(used, screening.repeats(used), screening.REPEAT))
+
+    def _measured(self, name: str, role: str) -> Floats:
+        numbers = self.parser.numbers(name, role)
+        self.reject(screening.missing_codes(numbers), self.table[name], f"{role} is a missing code")
+        return numbers
+
+    def _without(self, used: pd.DataFrame, bad: Flags, reason: str) -> pd.DataFrame:
+        if not bad.any():
+            return used
+        rows = np.zeros(len(self.table), bool)
+        rows[used.index[bad]] = True
+        self.reject(rows, None, reason)
+        if bad.all():
+            raise InputError(
+                f"No usable reading is left after setting aside {_tally(self.ledger.status())}. "
+                f"The first: {self.example}. Mend those cells, or name other columns."
+            )
+        return used[~bad]
+
+
+def _tally(status: pd.Series) -> str:
+    counts = status.value_counts().drop(USED)
+    reasons = ", ".join(f"{reason} {number:,}" for reason, number in counts.items())
+    return f"{count(counts.sum(), 'row')} of {len(status):,} ({reasons})"
+
+
+def _outside(value: Floats, limits: Limits) -> Flags:
+    try:
+        low, high = limits
+        return (value < (-np.inf if low is None else low)) | (
+            value > (np.inf if high is None else high)
+        )
+    except (TypeError, ValueError):
+        raise InputError(
+            f"limits is {limits!r}. Give a pair such as (1, 5) or (0, None)."
+        ) from None

@@ -1,0 +1,120 @@
+"""Find a column by the name that the user gave, or by the names that people usually give it."""
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from crowdfield.errors import InputError
+from crowdfield.tables.messages import flag, listing, quote
+
+
+def _ids(names: str) -> str:
+    return " ".join(name + suffix for name in names.split() for suffix in ("", "id"))
+
+
+# For each role, tiers of keys. A later tier is tried only if no column matches an earlier one.
+USUAL = {
+    "value": ["value", "reading measurement score rating response answer label grade"],
+    "observer": [
+        _ids("observer"),
+        _ids("sensor station device rater worker annotator user judge reviewer volunteer")
+        + " sensorindex sensorsid",
+        _ids("monitor participant subject logger node box") + " sensorname stationname serial",
+        _ids("site") + " locationid",
+    ],
+    "lon": ["lon lng long longitude", "londeg londd sitelongitude decimallongitude gpslon"],
+    "lat": ["lat latitude", "latdeg latdd sitelatitude decimallatitude gpslat"],
+    "x": ["x easting", "xm xkm xcoord utmx"],
+    "y": ["y northing", "ym ykm ycoord utmy"],
+    "time": [
+        "time timestamp datetime",
+        "timeutc timestamputc datetimeutc utc createdat observedat measuredat capturedat epoch",
+        "date",
+    ],
+    "item": [_ids("item"), _ids("task question stimulus movie product image document essay")],
+}
+TRUTH = ["truth gold reference target"]  # what a table of trusted answers may call its value
+BARE_ID = ["id"]
+
+
+def key(name: str) -> str:
+    """A name without its case, spaces and punctuation."""
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold()) or name
+
+
+def stem(name: str) -> str:
+    """The key of a name without a unit in brackets, as in "Latitude (deg)"."""
+    return key(re.sub(r"[(\[][^(\[]*[)\]]\s*$", "", name) or name)
+
+
+def as_list(given: Any) -> list[Any]:
+    """None, one thing or several, as a list."""
+    if given is None:
+        return []
+    several = isinstance(given, Iterable) and not isinstance(given, str | bytes)
+    return list(given) if several else [given]
+
+
+def distinct_names(names: Iterable[Any]) -> list[str]:
+    """Column names as text, with a repeated one numbered."""
+    seen: dict[str, int] = {}
+    distinct = []
+    for name in map(str, names):
+        while name in seen:
+            seen[name] += 1
+            name = f"{name} ({seen[name]})"
+        seen[name] = 1
+        distinct.append(name)
+    return distinct
+
+
+def lookup(columns: Sequence[str], name: Any) -> str | None:
+    """The one column of this name, however it is spaced or capitalised."""
+    name = str(name)
+    if name in columns:
+        return name
+    for simplify in (key, stem):
+        matches = [column for column in columns if simplify(column) == key(name)]
+        if len(matches) == 1:
+            return matches[0]
+    return None
+
+
+def find(columns: Sequence[str], name: Any, purpose: str) -> str:
+    """As `lookup`, but a missing column is an error that suggests the nearest."""
+    if (found := lookup(columns, name)) is not None:
+        return found
+    by_key = {key(column): column for column in columns}
+    nearest = difflib.get_close_matches(key(str(name)), by_key, n=1)
+    hint = f" Did you mean {quote(by_key[nearest[0]])}?" if nearest else ""
+    raise InputError(
+        f"There is no column {quote(name)} for {purpose}.{hint} The columns are {listing(columns)}."
+    )
+
+
+def candidates(columns: Sequence[str], tiers: Sequence[str]) -> list[str]:
+    """The columns that match the first tier that any matches."""
+    stems = [stem(column) for column in columns]
+    for tier in tiers:
+        keys = tier.split()
+        if matches := [column for column, s in zip(columns, stems, strict=True) if s in keys]:
+            return matches
+    return []
+
+
+def guess(columns: Sequence[str], role: str, more: Sequence[str] = ()) -> str | None:
+    """The column that has a usual name for this role, or else one of `more` names."""
+    matches = candidates(columns, [*USUAL[role], *more])
+    if len(matches) > 1:
+        raise InputError(
+            f"Several columns could be the {role}: {listing(matches)}. "
+            f"Choose one, as in {flag(role, matches[0])}."
+        )
+    return matches[0] if matches else None
+
+
+def usual_for(columns: Sequence[str], *roles: str) -> list[str]:
+    """Every column that has a usual name for any of these roles."""
+    return candidates(columns, [" ".join(tier for role in roles for tier in USUAL[role])])

@@ -1,0 +1,63 @@
+"""Notes on readings that can be used but look like a mistake."""
+
+import numpy as np
+import pandas as pd
+
+from crowdfield.tables.messages import count, listing
+
+# Conversions that people forget, as (gain, offset) from the usual unit.
+UNITS = {
+    "in Fahrenheit, and the others in Celsius": (1.8, 32.0),
+    "in Celsius, and the others in Fahrenheit": (1 / 1.8, -32 / 1.8),
+    "in kelvin, and the others in Celsius": (1.0, 273.15),
+    **{f"in a unit {10**n:,} times smaller": (10.0**n, 0.0) for n in (1, 2, 3, 6)},
+    **{f"in a unit {10**n:,} times larger": (10.0**-n, 0.0) for n in (1, 2, 3, 6)},
+}
+FEWEST_ALIKE = 3  # fewer observers than this are faulty rather than a group
+USUAL_SPREADS, FAR_SPREADS = 3, 10  # in median absolute deviations of the observers' levels
+MOST_ROWS = 100_000  # enough to find each observer's level
+FAR_DEGREES = 5.0
+
+
+def other_units(used: pd.DataFrame) -> list[str]:
+    """Name the observers, far from all the rest, whom one change of unit would bring into line."""
+    sample = used[["observer", "value"]].iloc[:: 1 + len(used) // MOST_ROWS]
+    levels = sample.groupby("observer", observed=True)["value"].median()
+    level = levels.to_numpy()
+    centre = np.median(level)
+    spread = np.median(np.abs(level - centre))
+    far = np.abs(level - centre) > FAR_SPREADS * spread
+    if far.sum() < FEWEST_ALIKE:
+        return []
+    fits = {
+        unit: far & (np.abs((level - offset) / gain - centre) <= USUAL_SPREADS * spread)
+        for unit, (gain, offset) in UNITS.items()
+        # Where the usual levels reach zero, any large number could be a multiple of one.
+        if offset or abs(centre) > USUAL_SPREADS * spread
+    }
+    unit = max(fits, key=lambda name: fits[name].sum())
+    alike = fits[unit]
+    if alike.sum() < max(FEWEST_ALIKE, 0.8 * far.sum()):
+        return []
+    return [
+        f"{count(alike.sum(), 'observer')} ({listing(levels.index[alike])}) read about "
+        f"{np.median(level[alike]):.4g} where the others read {np.median(level[~far]):.4g}. They "
+        f"may be {unit}. If so, convert their values, or give them a group of their own (group=, "
+        "--group)."
+    ]
+
+
+def swapped_places(used: pd.DataFrame) -> list[str]:
+    """Name the observers, far from the rest, whom swapping the coordinates would bring back."""
+    lon, lat = used["x"].to_numpy(), used["y"].to_numpy()
+    stride = 1 + len(used) // MOST_ROWS
+    east, north = np.median(lon[::stride]), np.median(lat[::stride])
+    far = np.abs(lon - east) > FAR_DEGREES
+    swapped = far & (np.abs(lat - east) < 1) & (np.abs(lon - north) < 1)
+    if not swapped.any() or swapped.sum() < far.sum():
+        return []
+    return [
+        f"Longitude and latitude look swapped in {count(swapped.sum(), 'row')}, of "
+        f"{listing(used['observer'][swapped].unique())}: they lie far from the others, and "
+        "would lie among them if swapped back."
+    ]

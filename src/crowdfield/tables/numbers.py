@@ -1,0 +1,113 @@
+"""Numbers as people write them: decimal commas, thousands marks, words for "missing"."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from crowdfield.arrays import Flags, Floats
+from crowdfield.errors import InputError
+from crowdfield.tables.cells import as_text, holds
+from crowdfield.tables.messages import first_cell, flag
+
+BLANK_WORDS = ["na", "n/a", "#n/a", "nan", "null", "none", "nil", "missing", "-", "--", "?", "."]
+OTHER_MARK = {".": ",", ",": "."}
+EITHER_WAY = r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}"  # 1,234 is a thousand or a little over one
+MINUS_SIGNS = "[\u2212\u2013]"
+
+
+def is_blank(column: pd.Series) -> Flags:
+    """Whether each cell is empty, or a word for that."""
+    if pd.api.types.is_numeric_dtype(column) or pd.api.types.is_datetime64_any_dtype(column):
+        return column.isna().to_numpy()
+    text = as_text(column)
+    return text.isna().to_numpy() | holds(text.str.lower().isin(BLANK_WORDS))
+
+
+def as_numbers(column: pd.Series, decimal: str | None = None) -> Floats:
+    """A column as floats, NaN where a cell holds no number."""
+    if pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_complex_dtype(column):
+        return column.to_numpy(dtype=float, na_value=np.nan)
+    text = as_text(column)
+    if decimal is None:
+        decimal = _sole_mark(text)
+    return parse(text, decimal)
+
+
+def parse(text: pd.Series, decimal: str) -> Floats:
+    """Text with a known decimal mark as floats."""
+    if decimal == "." and (plain := _plain(text)) is not None:
+        return plain
+    codes, spellings = _spellings(text)
+    digits = spellings.where(holds(spellings.str.fullmatch(_pattern(decimal), case=False)))
+    digits = digits.str.replace(f"[ '\u2019{OTHER_MARK[decimal]}]", "", regex=True)
+    numbers = digits.str.replace(",", ".").to_numpy(dtype=object, na_value=np.nan).astype(float)
+    return np.append(numbers, np.nan)[codes]
+
+
+def proven_marks(texts: Iterable[pd.Series]) -> set[str]:
+    """The decimal marks without which some cell of these columns would be no number."""
+    marks = set()
+    for text in texts:
+        if _plain(text) is not None:
+            dotted = text[holds(text.str.contains(".", regex=False))]
+            marks |= set() if holds(dotted.str.fullmatch(EITHER_WAY)).all() else {"."}
+            continue
+        spellings = _spellings(text)[1]
+        fits = {m: holds(spellings.str.fullmatch(_pattern(m), case=False)) for m in OTHER_MARK}
+        marks |= {mark for mark, other in OTHER_MARK.items() if (fits[mark] & ~fits[other]).any()}
+    return marks
+
+
+def could_be_thousands(text: pd.Series, mark: str) -> Flags:
+    """The cells, such as 1,234, in which this mark can be read either way."""
+    return holds(text.str.fullmatch(EITHER_WAY.replace("[.,]", re.escape(mark))))
+
+
+def ambiguous(text: pd.Series, among: Flags) -> InputError:
+    return InputError(
+        f"{first_cell(text, among)} is ambiguous: its mark could be a decimal mark or a thousands "
+        f"separator. Name the decimal mark: {flag('decimal', ',')} or {flag('decimal', '.')}."
+    )
+
+
+def _sole_mark(text: pd.Series) -> str:
+    if not holds(text.str.contains(",", regex=False)).any():
+        return "."
+    marks = proven_marks([text])
+    if len(marks) == 1:
+        return marks.pop()
+    if marks:
+        commas = np.isnan(parse(text, ".")) & ~np.isnan(parse(text, ","))
+        raise InputError(
+            f"{first_cell(text, commas)} has a decimal comma, but other cells have a decimal "
+            f"point. Use one mark throughout, or name the right one, as in {flag('decimal', '.')}."
+        )
+    if (doubtful := could_be_thousands(text, ",")).any():
+        raise ambiguous(text, doubtful)
+    return "."
+
+
+def _plain(text: pd.Series) -> Floats | None:
+    """The quick way, for a column of nothing but numbers as programs write them."""
+    cells = pa.array(text)
+    try:
+        cells[:100].cast(pa.float64())  # failing is slow, so fail on a few
+        return np.asarray(cells.cast(pa.float64()), dtype=float)
+    except pa.ArrowInvalid:
+        return None
+
+
+def _spellings(text: pd.Series) -> tuple[np.ndarray, pd.Series]:
+    """Each cell's code, and the distinct cells with plain digits, spaces and signs."""
+    codes, distinct = pd.factorize(text)
+    spellings = as_text(pd.Series(distinct).str.normalize("NFKC"))
+    return codes, spellings.str.replace(MINUS_SIGNS, "-", regex=True)
+
+
+def _pattern(decimal: str) -> str:
+    mark, thousands = re.escape(decimal), f"[ '\u2019{OTHER_MARK[decimal]}]"
+    whole = f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{thousands}[0-9]{{2,3}})*{thousands}[0-9]{{3}})"
+    return f"(?:[+-]?(?:(?:{whole}(?:{mark}[0-9]*)?|{mark}[0-9]+)(?:e[+-]?[0-9]+)?|inf|infinity))"

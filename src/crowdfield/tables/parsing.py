@@ -1,0 +1,104 @@
+"""Turn the columns that have roles into numbers, times and ids, noting each cell that fails."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from crowdfield.arrays import Flags, Floats
+from crowdfield.errors import InputError
+from crowdfield.tables import columns, places, times
+from crowdfield.tables.cells import as_ids, as_text, compound_ids
+from crowdfield.tables.messages import first_cell, flag, quote
+from crowdfield.tables.numbers import as_numbers, is_blank
+from crowdfield.tables.readings import Roles
+from crowdfield.tables.source import Options, Source
+
+# Told of the rows that fail, the column in which they do, and why.
+Reject = Callable[[Flags, pd.Series, str], None]
+
+
+class Parser:
+    """Reads columns by role. What becomes of a bad cell is for `reject` to decide."""
+
+    def __init__(self, source: Source, options: Options, reject: Reject) -> None:
+        self.source, self.table, self.reject = source, source.table, reject
+        self.decimal = None if source.from_files else options.decimal
+        self.dayfirst = options.dayfirst
+        self.notes: list[str] = []
+
+    def numbers(self, name: str, role: str, *, required: bool = True) -> Floats:
+        column = self.table[name]
+        numbers = as_numbers(column, self.decimal)
+        if np.isfinite(numbers).all():
+            return numbers
+        blank = is_blank(column)
+        words = np.isnan(numbers) & ~blank
+        if words.any() and np.isnan(numbers).all():
+            raise InputError(
+                f"{first_cell(column, words)} is not a number, nor is any other cell of the "
+                f"column. The {role} must be a number: choose another column, or code it as numbers."
+            )
+        if required:
+            self.reject(blank, column, f"{role} missing")
+            self.reject(words, column, f"{role} not a number")
+            self.reject(np.isinf(numbers), column, f"{role} infinite")
+        return np.where(np.isinf(numbers), np.nan, numbers)
+
+    def ids(self, names: tuple[str, ...], role: str, *, required: bool = True) -> pd.Categorical:
+        parts = self.table[list(names)]
+        if self.source.from_files and len(names) == 1:
+            ids = as_ids(as_text(parts[names[0]]))
+        else:
+            ids = compound_ids(parts)
+        if required:
+            self.reject(ids.codes < 0, parts[names[0]], f"{role} missing")
+        return ids
+
+    def place(self, roles: Roles, target: Roles) -> dict[str, Any]:
+        """The places that `roles` describes, in the system of `target`."""
+        assert roles.place
+        x, y = (self.numbers(name, "place") for name in roles.place)
+        cells = self.table[roles.place[0]], self.table[roles.place[1]]
+        if roles.geographic:
+            self.reject(places.off_the_globe(x, y, cells), cells[1], "place out of range")
+        if roles.crs and target.crs and roles.crs != target.crs:
+            x, y = places.convert(x, y, roles.crs, target.crs)
+            self.reject(~np.isfinite(x + y), cells[1], "place out of range")
+        return {"x": places.wrap(x) if target.geographic else x, "y": y}
+
+    def time(self, name: str, zone: str, observers: np.ndarray | None = None) -> pd.DatetimeIndex:
+        column = self._with_dates(self.table[name])
+        stamps = times.read_stamps(column, self.dayfirst)
+        unread = np.isnat(stamps.clock)
+        if unread.any():
+            blank = is_blank(column)
+            if unread.all() and not blank.all():
+                raise InputError(
+                    f"{first_cell(column, ~blank)} is not a date and time. Write times like "
+                    "2024-05-31 14:30, or as seconds since 1970. If the column is no time, pass "
+                    f"time=None (--time none); if it counts steps, {flag('features', name)}."
+                )
+            self.reject(blank, column, "time missing")
+            self.reject(unread, column, "time unreadable")
+        if not (stamps.zoned | unread).all():
+            remedy = f" If they are local, pass {flag('timezone', 'Europe/Berlin')} or the like."
+            self.notes.append(
+                f"Times in {quote(name)} that have no zone were read as {zone}."
+                + (remedy if zone == "UTC" else "")
+            )
+        moments = times.to_utc(stamps, zone, observers)
+        self.reject(moments.isna(), column, "time skipped by daylight saving")
+        return moments
+
+    def _with_dates(self, column: pd.Series) -> pd.Series:
+        """Join times of day to the dates in another column."""
+        if not times.is_time_of_day(column):
+            return column
+        dates = columns.candidates(self.source.columns, ["date", "day datum"])
+        if not dates:
+            return column
+        self.notes.append(f"Times in {quote(column.name)} took their dates from {quote(dates[0])}.")
+        day = as_text(self.table[dates[0]]).str.replace(r"[ T]00:00:00$", "", regex=True)
+        return (day + " " + as_text(column)).rename(column.name)

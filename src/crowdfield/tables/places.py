@@ -1,0 +1,77 @@
+"""Coordinates: their systems, and the mistakes that people make with them."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from crowdfield.arrays import Flags, Floats
+from crowdfield.errors import InputError
+from crowdfield.tables.messages import first_cell, flag, quote
+
+WGS84 = "EPSG:4326"
+MISTAKEN_SHARE = 0.25  # with more places than this off the globe, the columns are wrong
+NEAR_ORIGIN = 3.0  # degrees; the nearest land to (0, 0) is over 4 away
+
+
+def describe_crs(crs: Any) -> tuple[str, bool]:
+    """A coordinate system's name, and whether it is in degrees."""
+    if str(crs).upper() in (WGS84, "4326"):
+        return WGS84, True
+    import pyproj
+
+    try:
+        system = pyproj.CRS.from_user_input(int(crs) if str(crs).isdecimal() else crs)
+    except pyproj.exceptions.CRSError:
+        raise InputError(
+            f"{quote(crs)} is not a known coordinate system. Give one such as "
+            f"{flag('crs', 'EPSG:25833')}."
+        ) from None
+    return system.to_string(), system.is_geographic
+
+
+def convert(x: Floats, y: Floats, source: str, target: str) -> tuple[Floats, Floats]:
+    if source == target:
+        return x, y
+    import pyproj
+
+    try:
+        transformer = pyproj.Transformer.from_crs(source, target, always_xy=True)
+    except pyproj.exceptions.ProjError:
+        raise InputError(f"Places in {source} cannot be converted to {target}.") from None
+    x, y = transformer.transform(x.tolist(), y.tolist())
+    return np.array(x), np.array(y)
+
+
+def wrap(lon: Floats) -> Floats:
+    return np.where(lon > 180, lon - 360, lon)
+
+
+def off_the_globe(lon: Floats, lat: Floats, columns: tuple[pd.Series, pd.Series]) -> Flags:
+    """The places that cannot be degrees. If they are many, an error that says why."""
+    known = np.isfinite(lon) & np.isfinite(lat)
+    bad_lon, bad_lat = known & ((lon < -180) | (lon > 360)), known & (np.abs(lat) > 90)
+    bad = bad_lon | bad_lat
+    if bad.sum() <= MISTAKEN_SHARE * known.sum():
+        return bad
+    lon_name, lat_name = (str(column.name) for column in columns)
+    if (np.abs(lon[bad]) <= 90).all() and (np.abs(lat[bad]) <= 360).all():
+        raise InputError(
+            f"{first_cell(columns[1], bad_lat)} is not a latitude, which lies within -90 to 90. "
+            f"Longitude and latitude look swapped. If so, pass {flag('lon', lat_name)} and "
+            f"{flag('lat', lon_name)}."
+        )
+    cell = first_cell(columns[1], bad_lat) if bad_lat.any() else first_cell(columns[0], bad_lon)
+    raise InputError(
+        f"{cell} is too large for degrees. If the places are in metres, pass "
+        f"{flag('x', lon_name)} and {flag('y', lat_name)}, and their system if it is known, as in "
+        f"{flag('crs', 'EPSG:25833')}."
+    )
+
+
+def no_fix(lon: Floats, lat: Floats) -> Flags:
+    """The places at (0, 0), which a GPS reports without a fix, unless others are near it."""
+    origin = (lon == 0) & (lat == 0)
+    if not origin.any() or origin.all():
+        return np.zeros_like(origin)
+    return origin & ~(np.hypot(lon, lat)[~origin] < NEAR_ORIGIN).any()

@@ -1,0 +1,47 @@
+"""The readings that a fit starts from."""
+
+from typing import Any
+
+from crowdfield.tables.checking import Limits, check
+from crowdfield.tables.columns import as_list
+from crowdfield.tables.loading import load
+from crowdfield.tables.readings import Readings
+from crowdfield.tables.roles import GUESS, choose_roles
+from crowdfield.tables.source import Options
+
+
+def prepare(
+    data: Any,
+    *,
+    value: Any = None,
+    observer: Any = GUESS,
+    group: str | None = None,
+    lon: Any = GUESS,
+    lat: Any = GUESS,
+    x: Any = GUESS,
+    y: Any = GUESS,
+    crs: Any = None,
+    time: Any = GUESS,
+    timezone: str | None = None,
+    item: Any = GUESS,
+    features: Any = None,
+    conditions: Any = None,
+    sd: str | None = None,
+    precision: str | None = None,
+    limits: Limits | None = None,
+    **reading: Any,
+) -> list[Readings]:
+    """Check a table or files, and give the readings of each output.
+
+    A role is a column's name, GUESS, or None for off. `reading` takes the options of `read`.
+    """
+    asked = {"value": value, "observer": observer, "group": group, "time": time, "item": item}
+    asked |= {"lon": lon, "lat": lat, "x": x, "y": y, "sd": sd, "precision": precision}
+    asked |= {"features": features, "conditions": conditions}
+    named = {
+        role: asked[role] for role in ("value", "observer", "item") if asked[role] is not GUESS
+    }
+    options = Options(**named, ids=as_list(group), **reading)
+    source = load(data, options)
+    outputs, notes = choose_roles(source, asked, crs, timezone)
+    return [check(source, roles, options, notes, limits=limits) for roles in outputs]

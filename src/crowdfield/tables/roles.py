@@ -1,0 +1,232 @@
+"""Decide which column is what."""
+
+import enum
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from typing import Any
+
+import numpy as np
+
+from crowdfield.errors import InputError
+from crowdfield.tables import columns
+from crowdfield.tables.columns import as_list
+from crowdfield.tables.messages import flag, listing, quote
+from crowdfield.tables.numbers import as_numbers
+from crowdfield.tables.places import WGS84, describe_crs
+from crowdfield.tables.readings import Roles
+from crowdfield.tables.source import Source
+from crowdfield.tables.times import check_timezone
+
+
+class Guess(enum.Enum):
+    """The type of `GUESS`, which leaves a role to the column's name."""
+
+    GUESS = enum.auto()
+
+    def __repr__(self) -> str:
+        return "GUESS"
+
+
+GUESS = Guess.GUESS
+SEVERAL = ("value", "observer", "features", "conditions")
+SAMPLE_ROWS = 1000
+
+
+class Casting:
+    """Gives columns their roles, one role to a column."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.role_of: dict[str, str] = {}
+        self.guessed: list[str] = []
+
+    @property
+    def free(self) -> list[str]:
+        return [name for name in self.source.columns if name not in self.role_of]
+
+    def all(self, role: str) -> tuple[str, ...]:
+        return tuple(name for name, held in self.role_of.items() if held == role)
+
+    def one(self, role: str) -> str | None:
+        return next(iter(self.all(role)), None)
+
+    def name(self, role: str, name: Any) -> None:
+        column = columns.find(self.source.columns, name, role)
+        if self.role_of.setdefault(column, role) != role:
+            raise InputError(
+                f"Column {quote(column)} is named as both {self.role_of[column]} and {role}. "
+                "Give it one role, or copy it under another name."
+            )
+
+    def guess(self, role: str, more: Sequence[str] = ()) -> None:
+        if not self.all(role) and (column := columns.guess(self.free, role, more)) is not None:
+            self.role_of[column] = role
+            self.guessed.append(column)
+
+    def expand(self, role: str, pattern: str) -> None:
+        matches = [name for name in self.free if fnmatchcase(name.casefold(), pattern.casefold())]
+        if not matches and not any(fnmatchcase(name, pattern) for name in self.all(role)):
+            raise InputError(
+                f"No column matches {quote(pattern)} for {role}. The columns without a role are "
+                f"{listing(self.free) or 'none'}."
+            )
+        self.role_of |= dict.fromkeys(matches, role)
+
+    def guess_value(self, more: Sequence[str] = ()) -> None:
+        """A column with a usual name, or else the only one of numbers that has no role."""
+        self.guess("value", more)
+        if self.all("value"):
+            return
+        found = [name for name in self.free if self._has_numbers(name)]
+        found = [name for name in found if name in self.source.quantities] or found
+        if len(found) == 1:
+            self.role_of[found[0]] = "value"
+            self.guessed.append(found[0])
+        elif not found:
+            raise InputError(
+                f"No column of readings was found among {listing(self.source.columns)}. Name it "
+                "with value= (--value)."
+            )
+        else:
+            wide = (
+                "" if self.all("observer") else " If each is an observer, pass wide=True (--wide)."
+            )
+            raise InputError(
+                f"Several columns could be the value: {listing(found)}. Choose one, as in "
+                f"{flag('value', found[0])}.{wide}"
+            )
+
+    def guess_place(self, pairs: Sequence[tuple[str, str]]) -> tuple[str, str] | None:
+        """Cast the first pair of roles for which there are columns, and return it."""
+        for pair in pairs:
+            named = any(map(self.all, pair))
+            found = [self.all(r) or columns.candidates(self.free, columns.USUAL[r]) for r in pair]
+            if all(found):
+                for role in pair:
+                    self.guess(role)
+                return pair
+            if named or (any(found) and pair == ("lon", "lat")):
+                have, lack = pair if found[0] else pair[::-1]
+                raise InputError(
+                    f"There is a column for {have} but none for {lack} among "
+                    f"{listing(self.source.columns)}. Name it with {lack}= (--{lack})."
+                )
+        return None
+
+    def notes(self) -> list[str]:
+        chosen = ", ".join(f"{self.role_of[name]} = {quote(name)}" for name in self.guessed)
+        return [f"Columns were recognised by name: {chosen}."] if chosen else []
+
+    def _has_numbers(self, name: str) -> bool:
+        cells = self.source.table[name].dropna().head(SAMPLE_ROWS)
+        if columns.stem(name) in ("id", "index", "unnamed0") or not len(cells):
+            return False
+        return any(np.isfinite(as_numbers(cells, mark)).mean() >= 0.5 for mark in ".,")
+
+
+def choose_roles(
+    source: Source, asked: dict[str, Any], crs: Any, timezone: Any
+) -> tuple[list[Roles], list[str]]:
+    """The roles for each output, and notes on what was guessed.
+
+    `asked` gives for each role a name, a list of them, GUESS or None.
+    """
+    cast, patterns = Casting(source), []
+    for role, given in asked.items():
+        names = [] if given is GUESS else as_list(given)
+        if len(names) > 1 and role not in SEVERAL:
+            raise InputError(f"{role} takes one column, not {listing(names)}.")
+        for name in names:
+            if role in ("features", "conditions") and _is_pattern(name, source):
+                patterns.append((role, name))
+            else:
+                cast.name(role, name)
+    if cast.all("sd") and cast.all("precision"):
+        raise InputError("Give sd or precision, not both: a precision is 1 / sd squared.")
+
+    place, crs, geographic = _choose_place(cast, asked, crs)
+    for role in ("time", "item"):
+        if asked[role] is GUESS:
+            cast.guess(role)
+    if asked["observer"] is GUESS:
+        cast.guess("observer", _bare_id(cast))
+    if source.group in cast.free and not cast.all("group"):
+        cast.name("group", source.group)
+    if not cast.all("value"):
+        cast.guess("value")
+    for role, pattern in patterns:
+        cast.expand(role, pattern)
+    cast.guess_value()
+    if not (place or cast.all("time") or cast.all("item") or cast.all("features")):
+        raise InputError(
+            "Nothing says what each reading is of. Name the columns of its place (lon= and lat=, "
+            "or x= and y=), time=, item= or features=, or join a table of places with stations= "
+            f"(--stations). The columns are {listing(source.columns)}."
+        )
+
+    notes = cast.notes()
+    if not cast.all("observer"):
+        notes.append("No column names the observer, so all the readings are taken as one's.")
+    outputs = [
+        Roles(
+            value=value,
+            observer=cast.all("observer"),
+            group=cast.one("group"),
+            place=place,
+            crs=crs,
+            geographic=geographic,
+            time=cast.one("time"),
+            timezone="UTC" if timezone is None else check_timezone(timezone),
+            item=cast.one("item"),
+            features=cast.all("features"),
+            conditions=cast.all("conditions"),
+            sd=cast.one("sd"),
+            precision=cast.one("precision"),
+        )
+        for value in cast.all("value")
+    ]
+    return outputs, notes
+
+
+def _is_pattern(name: Any, source: Source) -> bool:
+    return isinstance(name, str) and name not in source.columns and bool(set(name) & set("*?["))
+
+
+def _bare_id(cast: Casting) -> list[str]:
+    """A column called "id" names the observer, unless it numbers the rows of a series."""
+    for name in columns.candidates(cast.free, columns.BARE_ID):
+        ids = cast.source.table[name]
+        if (cast.all("time") or cast.all("item")) and ids.astype(str).is_unique:
+            return []
+    return columns.BARE_ID
+
+
+def _choose_place(
+    cast: Casting, asked: dict[str, Any], crs: Any
+) -> tuple[tuple[str, str] | None, str | None, bool]:
+    degrees, plane = ("lon", "lat"), ("x", "y")
+    named = [pair for pair in (degrees, plane) if any(map(cast.all, pair))]
+    if len(named) > 1:
+        raise InputError("Give the place as lon and lat, or as x and y, but not as both.")
+    pairs = named or [p for p in (degrees, plane) if all(asked[role] is GUESS for role in p)]
+    geometry = cast.source.geometry
+    if geometry and pairs and not named:
+        for role, name in zip(plane, geometry, strict=True):
+            cast.name(role, name)
+        pairs = [plane]
+    if geometry == (cast.one("x"), cast.one("y")):
+        crs = cast.source.crs or crs
+    crs, geographic = (None, False) if crs is None else describe_crs(crs)
+
+    pair = cast.guess_place(pairs[::-1] if crs and not geographic else pairs)
+    if pair is None:
+        return None, None, False
+    first, second = (cast.all(role)[0] for role in pair)
+    if pair == plane:
+        return (first, second), crs, geographic
+    if crs and not geographic:
+        raise InputError(
+            f"{crs} is not in degrees, so it cannot describe lon and lat. Leave out crs, or pass "
+            f"{flag('x', first)} and {flag('y', second)} if those columns are in its units."
+        )
+    return (first, second), crs or WGS84, True

@@ -1,0 +1,106 @@
+"""Tell the rows that are no readings at all from those that are merely surprising.
+
+A surprising reading stays: it may be a real event, and judging it is the model's work.
+"""
+
+import numpy as np
+import pandas as pd
+
+from crowdfield.arrays import Flags, Floats
+from crowdfield.tables.readings import CONDITION, USED
+
+REPEAT = "repeat"
+
+_NINES = [999, 999.9, 999.99, 9999, 9999.9, 9999.99, 99999, 99999.9, 999999, 9999999]
+_OVERFLOWS = [32767, -32767, -32768, 65535, 2**31 - 1, -(2**31), 2**32 - 1]
+_FILLS = [1e20, 1e30, -1e30, 9.96921e36, 3.4028235e38, -3.4028235e38]  # of netCDF and rasters
+_THERMOMETER = [-127]  # a DS18B20 that is not connected
+CODES = [*_NINES, *(-n for n in _NINES), -99, -99.9, -99.99, *_OVERFLOWS, *_FILLS, *_THERMOMETER]
+RARE = 0.001
+
+YEAR = np.timedelta64(365, "D")
+# Where clocks start, with a day to spare for zones, and how long we expect one to run unset.
+CLOCK_STARTS = {"1899-12-29": 35, "1903-12-31": 32, "1969-12-31": 366, "1979-12-31": 40}
+CLOCK_STARTS |= {"1999-12-31": 32}
+PLAUSIBLE = np.datetime64("1700-01-01"), np.datetime64("2036-01-01")  # NTP's clock wraps in 2036
+STRAY_SHARE = 0.01
+
+
+class Ledger:
+    """Why each row is set aside. The first reason given for a row stands."""
+
+    def __init__(self, rows: int) -> None:
+        self.reasons = [USED]
+        self.codes = np.zeros(rows, np.int32)
+
+    @property
+    def kept(self) -> Flags:
+        return self.codes == 0
+
+    def set_aside(self, rows: Flags, reason: str) -> None:
+        if rows.any() and (fresh := rows & self.kept).any():
+            if reason not in self.reasons:
+                self.reasons.append(reason)
+            self.codes[fresh] = self.reasons.index(reason)
+
+    def status(self) -> pd.Series:
+        return pd.Series(pd.Categorical.from_codes(self.codes, self.reasons), name="status")
+
+
+def missing_codes(numbers: Floats) -> Flags:
+    """The codes such as -9999 that have next to no ordinary number even halfway to them."""
+    found = np.zeros(len(numbers), bool)
+    large = np.flatnonzero(np.abs(numbers) >= np.abs(CODES).min())
+    with np.errstate(over="ignore"):
+        single = numbers[large].astype(np.float32)  # 999.9 may have been stored as one
+    coded = np.isin(single, np.array(CODES, np.float32))
+    if not coded.any():
+        return found
+    rest = np.delete(numbers, large[coded])
+    rest = rest[np.isfinite(rest)]
+    for code in np.unique(single[coded]):
+        rows = large[single == code]
+        near = np.count_nonzero(rest / code > 0.5)
+        found[rows] = near < len(rows) and near <= RARE * len(rest)
+    return found
+
+
+def unset_clocks(times: np.ndarray) -> Flags:
+    """The times where clocks start or overflow, and rare strays, if years from all the others."""
+    days = times.astype("datetime64[D]")
+    distinct = np.sort(pd.unique(days.view(np.int64))).view(days.dtype)
+    if len(distinct) < 2 or np.diff(distinct).max() <= 3 * YEAR:
+        return np.zeros(len(times), bool)
+    suspect = (distinct < PLAUSIBLE[0]) | (distinct >= PLAUSIBLE[1])
+    for start, length in CLOCK_STARTS.items():
+        age = (distinct - np.datetime64(start)).astype(int)
+        suspect |= (age >= 0) & (age <= length)
+    low, high = np.quantile(days, [STRAY_SHARE, 1 - STRAY_SHARE], method="nearest")
+    reach = 10 * max(high - low, YEAR)
+    suspect |= (distinct < low - reach) | (distinct > high + reach)
+    if suspect.all():
+        return np.zeros(len(times), bool)
+    # A record that is sparse anyway, such as a census, needs a longer gap to be broken.
+    gap = 3 * np.diff(distinct[~suspect]).max(initial=YEAR)
+    spell = np.r_[0, np.cumsum(np.diff(distinct) > gap)]
+    return np.isin(days, distinct[~np.isin(spell, spell[~suspect])])
+
+
+def identity(used: pd.DataFrame) -> list[str]:
+    """The columns in which a row that was sent twice agrees with itself."""
+    return [name for name in used if not name.startswith(CONDITION)]
+
+
+def repeats(used: pd.DataFrame) -> Flags:
+    """The rows that copy an earlier one. With no time or item, equal readings are just equal."""
+    found = np.zeros(len(used), bool)
+    occasion = "time" if "time" in used else "item"
+    if occasion in used:
+        # Few rows share both observer and occasion, and one sort of integers finds them.
+        codes, distinct = pd.factorize(used[occasion])
+        pair = used["observer"].cat.codes.to_numpy(np.int64) * len(distinct) + codes
+        ordered = np.sort(pair)
+        shared = np.isin(pair, ordered[1:][ordered[1:] == ordered[:-1]])
+        if shared.any():
+            found[shared] = used.loc[shared, identity(used)].duplicated().to_numpy()
+    return found

@@ -1,0 +1,54 @@
+"""A table on its way from the user to checked readings."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from os import PathLike
+from typing import Any
+
+import pandas as pd
+
+from crowdfield.errors import InputError
+from crowdfield.tables.messages import flag
+
+Paths = str | PathLike[str] | Sequence[str | PathLike[str]]
+SET_ASIDE = "set_aside"  # the column in which a format says why a row is no reading
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """How to read. `read` documents each."""
+
+    value: Any = None
+    observer: Any = None
+    item: Any = None
+    stations: Any = None
+    items: Any = None
+    missing: Any = None
+    where: str | Sequence[str] | Mapping[str, Any] | None = None
+    wide: bool | None = None
+    sheet: str | None = None
+    decimal: str | None = None
+    dayfirst: bool | None = None
+    encoding: str | None = None
+    ids: Sequence[str] = ()  # more columns that must stay text
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"Pass {flag('decimal', ',')} or {flag('decimal', '.')}.")
+
+
+@dataclass
+class Source:
+    """A table, and what is known about it beyond its cells."""
+
+    table: pd.DataFrame
+    notes: list[str] = field(default_factory=list)
+    from_files: bool = False  # so ids are text, and numbers have a decimal point
+    quantities: list[str] = field(default_factory=list)  # what networks' exports measured
+    group: str | None = None  # the column that tells several networks apart
+    geometry: tuple[str, str] | None = None  # the columns made from points
+    crs: str | None = None  # of those points
+
+    @property
+    def columns(self) -> list[str]:
+        return self.table.columns.tolist()

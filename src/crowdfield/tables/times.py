@@ -1,0 +1,199 @@
+"""Times as people and loggers write them."""
+
+import datetime as dt
+import re
+import warnings
+import zoneinfo
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from dateutil import parser
+
+from crowdfield.arrays import Flags
+from crowdfield.errors import InputError
+from crowdfield.tables.cells import as_text, holds
+from crowdfield.tables.messages import first_cell, flag, quote
+from crowdfield.tables.numbers import parse
+
+CLOCK = "datetime64[us]"
+# Nanosecond times span 1677 to 2262. A time outside is moved to the edge, as an unset clock.
+EARLIEST, LATEST = np.datetime64("1680-01-01", "us"), np.datetime64("2260-01-01", "us")
+ISO_DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
+ISO_CLOCK = r"[T ][0-9]{2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]+)?)?"
+ISO_ZONE = r"(?:Z| ?[+-][0-9]{2}(?::?[0-9]{2})?)"
+DAY_AND_MONTH = re.compile(r"(?<![\d:./-])(\d\d?)[./-] ?(\d\d?)[./-] ?(\d{4}|\d\d)(?!\d)")
+TIME_OF_DAY = r"[0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]+)?)? ?(?:[AaPp][Mm]|Z)?"
+ZONE_HOURS = {"UTC": 0, "GMT": 0, "Z": 0, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9}
+ZONE_HOURS |= {"EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
+EPOCH_RANGE = (1e8, 1e11)  # in seconds, 1973 to 5138: a factor of 1000, so units cannot overlap
+SPREADSHEET_DAYS = (20_000, 80_000)  # 1954 to 2119
+SPREADSHEET_EPOCH = -25_569  # the days from 1970 back to a spreadsheet's day zero
+YEARS = (1700, 2200)
+PACKED = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+
+
+@dataclass(frozen=True)
+class Stamps:
+    """Times as written: UTC where `zoned`, else on an unknown clock. NaT where unreadable."""
+
+    clock: np.ndarray
+    zoned: Flags
+
+
+def check_timezone(name: object) -> str:
+    try:
+        zoneinfo.ZoneInfo(str(name))
+    except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
+        raise InputError(
+            f"{quote(name)} is not a time zone. Give a name such as "
+            f"{flag('timezone', 'Europe/Berlin')}."
+        ) from None
+    return str(name)
+
+
+def read_stamps(column: pd.Series, dayfirst: bool | None) -> Stamps:
+    if pd.api.types.is_datetime64_any_dtype(column):
+        times = pd.DatetimeIndex(column)
+        clock = times.tz_convert(None) if times.tz else times
+        return Stamps(clock.to_numpy(CLOCK), np.full(len(times), times.tz is not None))
+    if pd.api.types.is_numeric_dtype(column):
+        return _from_numbers(column.to_numpy(dtype=float, na_value=np.nan))
+    text = as_text(column)
+    codes, distinct = pd.factorize(text)
+    spellings = pd.Series(distinct)
+    clock = np.full(len(spellings) + 1, "NaT", CLOCK)  # the last is for code -1, a blank
+    zoned = np.zeros(len(clock), bool)
+
+    with_zone = holds(spellings.str.fullmatch(ISO_DATE + ISO_CLOCK + ISO_ZONE))
+    without = holds(spellings.str.fullmatch(f"{ISO_DATE}(?:{ISO_CLOCK})?"))
+    for iso, has_zone in ((with_zone, True), (without, False)):
+        # Apart, because pandas 2 lends a time without an offset that of the one before it.
+        times = pd.to_datetime(spellings[iso], format="ISO8601", utc=True, errors="coerce")
+        clock[:-1][iso], zoned[:-1][iso] = times.dt.tz_convert(None).to_numpy(CLOCK), has_zone
+
+    rest = np.flatnonzero(np.isnat(clock[:-1]))
+    numbers = parse(spellings.iloc[rest], ".")
+    counted = _from_numbers(numbers)
+    clock[rest], zoned[rest] = counted.clock, counted.zoned
+    rest = rest[np.isnan(numbers)]
+    typed = spellings.iloc[rest].tolist()
+    if dayfirst is None:
+        dayfirst = _day_comes_first(typed, text)
+    for position, spelling in zip(rest, typed, strict=True):
+        clock[position], zoned[position] = _from_words(spelling, dayfirst)
+    return Stamps(clock[codes], zoned[codes])
+
+
+def to_utc(stamps: Stamps, timezone: str, observers: np.ndarray | None = None) -> pd.DatetimeIndex:
+    """Read times without a zone on the clocks of `timezone`.
+
+    When clocks go back an hour comes twice. It is the second once an observer's stamps repeat or
+    run backwards. A time that the clocks skipped is NaT.
+    """
+    clock = np.clip(stamps.clock, EARLIEST, LATEST)
+    if timezone != "UTC" and not stamps.zoned.all():
+        local = pd.DatetimeIndex(clock)
+        readings = [
+            local.tz_localize(timezone, ambiguous=np.full(len(local), summer), nonexistent="NaT")
+            .tz_convert(None)
+            .to_numpy(CLOCK)
+            for summer in (True, False)
+        ]
+        first, second = np.minimum(*readings), np.maximum(*readings)
+        twice = np.flatnonzero((first < second) & ~stamps.zoned)
+        who = np.zeros(len(twice)) if observers is None else observers[twice]
+        night = [who, clock[twice].astype("datetime64[D]")]
+        went_back = pd.Series(clock[twice]).groupby(night).diff() <= pd.Timedelta(0)
+        later = twice[went_back.groupby(night).cummax().to_numpy(bool)]
+        first[later] = second[later]
+        clock = np.where(stamps.zoned, clock, first)
+    return pd.DatetimeIndex(clock.astype("datetime64[ns]")).tz_localize("UTC")
+
+
+def is_time_of_day(column: pd.Series) -> bool:
+    """Whether a column holds times such as 14:30, whose dates must be in another."""
+    if pd.api.types.is_numeric_dtype(column) or pd.api.types.is_datetime64_any_dtype(column):
+        return False
+    sample = as_text(column.dropna().head(20))
+    return bool(2 * holds(sample.str.fullmatch(TIME_OF_DAY)).sum() > len(sample))
+
+
+def _from_numbers(numbers: np.ndarray) -> Stamps:
+    """Years, packed dates such as 20240131, a spreadsheet's days, or a count since 1970."""
+    clock, zoned = np.full(len(numbers), "NaT", CLOCK), np.zeros(len(numbers), bool)
+    known = np.isfinite(numbers)
+    if not (numbers[known] > 0).any():
+        return Stamps(clock, zoned)
+    typical = np.quantile(numbers[known & (numbers > 0)], 0.5, method="lower")
+    form = "%Y" if YEARS[0] <= typical <= YEARS[1] else PACKED.get(len(f"{typical:.0f}"))
+    if form and YEARS[0] <= int(f"{typical:.0f}"[:4]) <= YEARS[1]:
+        codes, distinct = pd.factorize(numbers)
+        packed = pd.to_datetime(as_text(pd.Series(distinct)), format=form, errors="coerce")
+        # Seconds since 1970 have ten digits too, but few of them spell a date.
+        if packed.notna().mean() > 0.9 and (form != PACKED[10] or typical > 1.95e9):
+            return Stamps(np.append(packed.to_numpy(CLOCK), np.datetime64("NaT"))[codes], zoned)
+    if SPREADSHEET_DAYS[0] <= typical <= SPREADSHEET_DAYS[1]:
+        seconds = np.round((np.clip(numbers, -1e9, 1e9) + SPREADSHEET_EPOCH) * 86_400)
+    elif EPOCH_RANGE[0] <= typical < EPOCH_RANGE[1] * 1e9:
+        seconds = numbers / 1000 ** np.floor(np.log10(typical / EPOCH_RANGE[0]) / 3)
+        zoned[:] = True
+    else:
+        return Stamps(clock, zoned)
+    clock[known] = np.round(np.clip(seconds[known], -1e11, 1e11) * 1e6).astype(np.int64)
+    return Stamps(clock, zoned)
+
+
+def _day_comes_first(spellings: list[str], column: pd.Series) -> bool:
+    """Settle 03/04/2024 by the column's other dates."""
+    proofs, doubtful = {}, None
+    for spelling in spellings:
+        if match := DAY_AND_MONTH.search(spelling):
+            first, second = int(match[1]), int(match[2])
+            if (first > 12) != (second > 12):
+                proofs[first > 12] = spelling
+            elif first != second and first <= 12:
+                doubtful = doubtful or spelling
+    remedy = "Say which comes first: dayfirst=True (--dayfirst) or dayfirst=False (--no-dayfirst)."
+    if len(proofs) > 1:
+        raise InputError(
+            f"{first_cell(column, holds(column == proofs[True]))} has the day first, but "
+            f"{quote(proofs[False])} has the month first. Write all the dates one way. {remedy}"
+        )
+    if doubtful and not proofs:
+        raise InputError(
+            f"{first_cell(column, holds(column == doubtful))} is ambiguous: no date in the column "
+            f"shows whether the day or the month comes first. {remedy}"
+        )
+    return True in proofs
+
+
+def _from_words(spelling: str, dayfirst: bool) -> tuple[np.datetime64, bool]:
+    """A time in any other spelling, and whether it has a zone."""
+    # dateutil follows POSIX, in which GMT+2 is west of Greenwich; people mean east.
+    spelling = re.sub(r"(?:UTC|GMT) ?(?=[+-]\d)", "", spelling)
+    spelling, midnight = re.subn(r"(?<=[T ])24:00(?=(:00)?($|[Z+ -]))", "00:00", spelling)
+    if match := DAY_AND_MONTH.search(spelling):
+        day, month = (match[1], match[2]) if dayfirst else (match[2], match[1])
+        if int(month) > 12:  # dateutil would swap the two without a word
+            return np.datetime64("NaT"), False
+        spelling = spelling.replace(match[0], f"{month}/{day}/{match[3]}", 1)
+    try:
+        with warnings.catch_warnings(action="error"):
+            time = parser.parse(spelling, default=dt.datetime(1, 1, 1), tzinfos=_zone)
+        offset = time.utcoffset()
+    except (ValueError, ArithmeticError, Warning):
+        return np.datetime64("NaT"), False
+    if time.year == 1 and "0001" not in spelling:  # it gave no year
+        return np.datetime64("NaT"), False
+    shift = dt.timedelta(days=midnight) - (offset or dt.timedelta())
+    return np.datetime64(time.replace(tzinfo=None)) + np.timedelta64(shift), offset is not None
+
+
+def _zone(name: str | None, seconds: int | None) -> int | None:
+    """A zone's offset, without regard to the zone of this computer."""
+    if seconds is not None or name is None:
+        return seconds
+    if name not in ZONE_HOURS:
+        raise ValueError(name)
+    return ZONE_HOURS[name] * 3600
