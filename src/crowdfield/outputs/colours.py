@@ -1,0 +1,33 @@
+"""The colours of every picture, chosen to be told apart by colour-blind readers."""
+
+import numpy as np
+
+from crowdfield.arrays import Floats
+
+INK = "#1c2733"
+BLANK = "#eef1f4"  # where the data say nothing
+COLOUR_MAPS = {"mean": "viridis", "sd": "magma_r", "p_above": "cividis"}
+
+# Okabe and Ito's palette has too few colours for the verdicts, so each has its own shape too.
+VERDICT_MARKS = {
+    "ok": ("#ffffff", "circle"),
+    "biased": ("#e69f00", "triangle-up"),
+    "scaled": ("#e69f00", "diamond"),
+    "curved": ("#e69f00", "pentagon"),
+    "conditional": ("#f0e442", "hexagon"),
+    "noisy": ("#f0e442", "star"),
+    "drifting": ("#56b4e9", "triangle-right"),
+    "shifted": ("#56b4e9", "square"),
+    "stuck": ("#d55e00", "square"),
+    "unrelated": ("#d55e00", "x"),
+    "inverted": ("#d55e00", "triangle-down"),
+    "colluding": ("#cc79a7", "cross"),
+    "unchecked": ("#999999", "circle"),
+}
+
+
+def colour_range(values: Floats) -> tuple[float, float]:
+    """The ends of a colour bar, so that a few extreme cells do not wash out the rest."""
+    finite = values[np.isfinite(values)]
+    low, high = np.quantile(finite, [0.002, 0.998]).tolist() if finite.size else (0.0, 1.0)
+    return (low, high) if low < high else (low - 0.5, high + 0.5)

@@ -1,0 +1,115 @@
+"""What a fit found, in plain sentences."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+Summary = Mapping[str, Any]
+
+FAULTS = {
+    "biased": "reads steadily too high or too low",
+    "scaled": "exaggerates or understates changes",
+    "curved": "follows the truth, but not in proportion",
+    "inverted": "goes down when the truth goes up",
+    "noisy": "scatters far more than the rest",
+    "drifting": "has an error that grows with time",
+    "shifted": "jumped, or was wrong for a stretch",
+    "stuck": "repeats one value",
+    "unrelated": "does not follow the truth",
+    "conditional": "has an error that follows a condition, such as humidity",
+    "colluding": "shares its error with a group",
+}
+VERDICTS = {"ok": "shows no fault that matters", **FAULTS, "unchecked": "has too little to go by"}
+
+_COVERAGE_SLACK = 0.03  # a miss smaller than this changes nobody's decision
+_FEW_CHECKS = 30
+
+
+def findings(summary: Summary, observers: pd.DataFrame, noun: str = "observer") -> list[str]:
+    """What was read and whom to trust. `noun` is what to call an observer."""
+    read = summary["read"]
+    aside = read["rows"] - read["used"]
+    sentences = [
+        f"The estimate of {summary['value']} rests on {counted(read['used'], 'reading')} from "
+        f"{counted(read['observers'], noun)}"
+        + (f"; {aside:,} more could not be used." if aside else "."),
+        _verdicts(observers["verdict"], noun),
+    ]
+    faulty = observers[observers["verdict"].isin(list(FAULTS))]
+    if len(faulty):
+        worst = worst_first(faulty).iloc[0]
+        reason = str(worst["reason"]).rstrip(".")
+        sentences.append(f"Look first at {label(worst.name)} ({worst['verdict']}): {reason}.")
+    return [*sentences, interval_finding(summary)]
+
+
+def _verdicts(verdicts: pd.Series, noun: str) -> str:
+    counts = verdicts.astype(str).value_counts()
+    faults = counts[counts.index.isin(list(FAULTS))]
+    unchecked = int(counts.get("unchecked", 0))
+    if unchecked == len(verdicts):
+        return f"No {noun} could be checked, as there was too little to compare with."
+    if len(faults):
+        kinds = ", ".join(f"{count:,} {kind}" for kind, count in faults.items())
+        share = percent(faults.sum() / len(verdicts))
+        sentence = f"A fault was found in {counted(faults.sum(), noun)} ({share}): {kinds}."
+    else:
+        sentence = f"No fault was found in any {noun}."
+    if unchecked:
+        sentence += f" {counted(unchecked, noun)} had too little to compare with."
+    return sentence
+
+
+def interval_finding(summary: Summary) -> str:
+    """How far the intervals can be trusted."""
+    check = summary.get("intervals")
+    if not check or not check["count"]:
+        return "The intervals could not be checked against left-out data."
+    level, coverage, count = check["level"], check["coverage"], check["count"]
+    chance = 2 * math.sqrt(level * (1 - level) / count)
+    if count < _FEW_CHECKS:
+        judgement = "which is too few to judge them by"
+    elif abs(coverage - level) <= max(chance, _COVERAGE_SLACK):
+        judgement = "which is about right"
+    elif coverage < level:
+        judgement = "so they are too narrow: allow for more error than they show"
+    else:
+        judgement = "so they are on the cautious side"
+    return (
+        f"The {percent(level)} intervals held {percent(coverage)} of {count:,} "
+        f"{check['against']}, {judgement}."
+    )
+
+
+def worst_first(observers: pd.DataFrame) -> pd.DataFrame:
+    """Faulty observers, then unchecked ones, then the rest; each by rising trust."""
+    verdict = observers["verdict"]
+    tier = np.select([verdict.isin(list(FAULTS)), verdict == "unchecked"], [0, 1], 2)
+    return observers.iloc[np.lexsort([observers["trust"].to_numpy(float), tier])]
+
+
+def label(identifier: Any) -> str:
+    """An id as text; the parts of a compound id are joined by a slash."""
+    return " / ".join(map(str, identifier)) if isinstance(identifier, tuple) else str(identifier)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def percent(share: float) -> str:
+    """A share in whole percent, which never rounds to none or all."""
+    if 0 < share < 0.01 or 0.99 < share < 1:
+        return "under 1%" if share < 0.01 else "over 99%"
+    return f"{share:.0%}"
+
+
+def figure(number: float, spread: float = 0.0) -> str:
+    """A number to three figures, or to more if they are needed to show a smaller spread."""
+    if not math.isfinite(number) or number == 0:
+        return "0" if number == 0 else "n/a"
+    size = min(abs(number), 10 * spread) if spread > 0 else abs(number)
+    return f"{number:,.{max(0, 2 - math.floor(math.log10(size)))}f}"

@@ -1,0 +1,158 @@
+// What every part of the page shares. Users' text enters the page only through `element`, which
+// makes text nodes, and through `plain`, which escapes it for Plotly.
+"use strict";
+
+const BLUE = "#0072b2";
+const VERMILION = "#d55e00";
+const GREY = "#7b8896";
+
+const byId = (id) => document.getElementById(id);
+const cssColour = (name) => getComputedStyle(document.body).getPropertyValue(name).trim();
+const indices = (list) => list.map((_, index) => index);
+const capitalised = (word) => word[0].toUpperCase() + word.slice(1);
+const plain = (text) => String(text).replace(/[&<>%$]/g, (sign) => `&#${sign.charCodeAt(0)};`);
+
+function element(tag, properties = {}, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
+
+// Three significant figures, or more if they are needed to show a smaller spread.
+function figure(number, spread = 0) {
+  if (number == null) return "–";
+  if (number === 0) return "0";
+  const size = spread > 0 ? Math.min(Math.abs(number), 10 * spread) : Math.abs(number);
+  if (size < 1e-4) return number.toExponential(2);
+  const digits = Math.max(0, 2 - Math.floor(Math.log10(size)));
+  return number.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits });
+}
+
+const whole = (number) => (number == null ? "–" : number.toLocaleString("en"));
+const share = (number) => (number == null ? "–" : number.toFixed(2));
+const stamp = (seconds) => new Date(seconds * 1000).toISOString().slice(0, 19).replace("T", " ");
+const minute = (seconds) => (seconds == null ? "–" : stamp(seconds).slice(0, -3));
+
+function extent(...lists) {
+  const known = lists.flat().filter((value) => value != null);
+  return [known.reduce((a, b) => Math.min(a, b), Infinity), known.reduce((a, b) => Math.max(a, b), -Infinity)];
+}
+
+// One observer's stretch of a column of `readings` or `curves`.
+const own = (series, column, observer) =>
+  series[column].slice(series.starts[observer], series.starts[observer + 1]);
+
+// Plotly's marker symbols, redrawn for legends and tables.
+const SHAPES = {
+  circle: "M-5 0a5 5 0 1 0 10 0a5 5 0 1 0-10 0",
+  square: "M-5-5H5V5H-5Z",
+  diamond: "M0-6L6 0L0 6L-6 0Z",
+  "triangle-up": "M0-6L6 5H-6Z",
+  "triangle-down": "M0 6L6-5H-6Z",
+  "triangle-right": "M6 0L-5 6V-6Z",
+  pentagon: "M0-6L6-1.7L3.7 5.3H-3.7L-6-1.7Z",
+  hexagon: "M0-6L5.2-3V3L0 6L-5.2 3V-3Z",
+  star: "M0-6L1.6-2H6.2L2.5 1L3.8 5.5L0 2.8L-3.8 5.5L-2.5 1L-6.2-2H-1.6Z",
+  cross: "M-2-6H2V-2H6V2H2V6H-2V2H-6V-2H-2Z",
+  x: "M0-3L3-6L6-3L3 0L6 3L3 6L0 3L-3 6L-6 3L-3 0L-6-3L-3-6Z",
+};
+
+const markOf = (report, verdict) => report.marks[verdict] ?? [BLUE, "diamond"];
+
+function verdictBadge(report, verdict) {
+  const [colour, shape] = markOf(report, verdict);
+  const badge = element("span", { className: "verdict" });
+  badge.innerHTML = `<svg viewBox="-7 -7 14 14" aria-hidden="true"><path fill="${colour}" d="${SHAPES[shape]}"/></svg>`;
+  badge.append(verdict);
+  return badge;
+}
+
+// A trace of markers for each verdict, with the worst observers on top.
+function verdictTraces(report, x, y) {
+  const { name, verdict, trust } = report.observers;
+  const drawn = indices(name).filter((i) => x[i] != null && y[i] != null);
+  const size = Math.max(5, Math.min(11, innerWidth / 4 / Math.sqrt(drawn.length)));
+  return [...new Set(drawn.map((i) => verdict[i]))].reverse().map((kind) => {
+    const members = drawn.filter((i) => verdict[i] === kind);
+    const [color, symbol] = markOf(report, kind);
+    const line = { color: cssColour("--ink"), width: size / 12 };
+    return {
+      mode: "markers",
+      meta: kind,
+      x: members.map((i) => x[i]),
+      y: members.map((i) => y[i]),
+      customdata: members,
+      text: members.map((i) => `<b>${plain(name[i])}</b><br>${plain(kind)}, trust ${share(trust[i])}`),
+      hoverinfo: "text",
+      showlegend: false,
+      marker: { color, symbol, line, size: symbol === "circle" ? 0.7 * size : size },
+    };
+  });
+}
+
+const axis = (title, settings = {}) => ({
+  title: { text: plain(title), standoff: 8 },
+  gridcolor: cssColour("--blank"),
+  zeroline: false,
+  automargin: true,
+  ...settings,
+});
+
+// Charts take no drags on a touch screen, where a drag should scroll the page.
+const touchScreen = matchMedia("(pointer: coarse)").matches;
+
+function draw(id, traces, layout) {
+  const font = { family: getComputedStyle(document.body).fontFamily, size: 12, color: cssColour("--ink") };
+  const defaults = {
+    font,
+    margin: { l: 8, r: 8, t: 8, b: 8 },
+    paper_bgcolor: "rgba(0,0,0,0)",
+    plot_bgcolor: "rgba(0,0,0,0)",
+    hovermode: "closest",
+    hoverlabel: { bgcolor: "#fff", bordercolor: GREY, font },
+    dragmode: touchScreen ? false : "zoom",
+    showlegend: false,
+    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
+  };
+  return Plotly.react(id, traces, { ...defaults, ...layout }, { displayModeBar: false, responsive: true });
+}
+
+const diagonal = (ends) => ({
+  x: ends,
+  y: ends,
+  mode: "lines",
+  name: "agreement",
+  line: { color: GREY, width: 1, dash: "dash" },
+  hoverinfo: "skip",
+});
+
+// The area between two lines, broken wherever they are missing.
+function band(x, lower, upper) {
+  const outline = { x: [], y: [] };
+  let run = [];
+  for (const i of [...indices(x), null]) {
+    if (i !== null && lower[i] != null) {
+      run.push(i);
+    } else if (run.length) {
+      const back = [...run].reverse();
+      outline.x.push(...run.map((j) => x[j]), ...back.map((j) => x[j]), null);
+      outline.y.push(...run.map((j) => lower[j]), ...back.map((j) => upper[j]), null);
+      run = [];
+    }
+  }
+  return { ...outline, mode: "none", fill: "toself", fillcolor: "rgba(0,114,178,0.18)", hoverinfo: "skip", showlegend: false };
+}
+
+// Choosing an observer anywhere shows it everywhere.
+function choose(observer, scroll = true) {
+  document.dispatchEvent(new CustomEvent("choose", { detail: observer }));
+  if (scroll) byId("observer").scrollIntoView({ behavior: "smooth", block: "nearest" });
+}
+
+const onChoice = (show) => document.addEventListener("choose", (event) => show(event.detail));
+
+function chooseOnClick(id) {
+  byId(id).on("plotly_click", ({ points: [point] }) => {
+    if (point.customdata != null) choose(point.customdata);
+  });
+}

@@ -1,0 +1,69 @@
+// The chosen observer: its figures, and its readings against what the others imply.
+"use strict";
+
+function showObserver(report, observer) {
+  const { observers, readings } = report;
+  const get = (column) => observers[column]?.[observer];
+  const interval = (name) =>
+    get(`${name}_lower`) == null ? name : `${name} (${figure(get(`${name}_lower`))} to ${figure(get(`${name}_upper`))})`;
+  const figures = {
+    trust: share(get("trust")),
+    usefulness: share(get("usefulness")),
+    [interval("bias")]: figure(get("bias")),
+    [interval("gain")]: figure(get("gain")),
+    "noise (sd)": figure(get("noise_sd")),
+    readings: whole(get("readings")),
+  };
+  byId("chosen-name").textContent = get("name");
+  byId("chosen-verdict").replaceChildren(verdictBadge(report, get("verdict")));
+  byId("chosen-reason").textContent = get("reason");
+  byId("chosen-figures").replaceChildren(...Object.entries(figures).map(([name, text]) =>
+    element("div", {}, element("dt", {}, name), element("dd", {}, text))));
+
+  const [value, expected, sd] = ["value", "expected", "expected_sd"].map((column) => own(readings, column, observer));
+  const compared = expected.some((number) => number != null);
+  byId("chosen-hint").textContent = [
+    value.length < get("readings") && `${whole(value.length)} of its ${whole(get("readings"))} readings are drawn.`,
+    !compared && `No other ${report.noun} says what it should have read.`,
+    compared && readings.gaps && "The blue band is two standard deviations either side of what the others imply.",
+    `Choose another ${report.noun} in a table or a chart.`,
+  ].filter(Boolean).join(" ");
+
+  const marker = { color: VERMILION, size: value.length > 150 ? 3.5 : 7, opacity: value.length > 150 ? 0.6 : 0.8 };
+  const dots = { y: value, mode: "markers", name: `this ${report.noun}`, marker };
+  if (readings.gaps) drawOverTime(report, observer, dots, expected, sd);
+  const curve = report.curves ? [{ ...responseCurve(report, observer), name: "its response", line: { color: BLUE } }] : [];
+  const pairs = { ...dots, x: expected, hovertemplate: "reported %{y}<br>others imply %{x}<extra></extra>" };
+  draw("pair-chart", [diagonal(extent(expected)), pairs, ...curve], {
+    xaxis: axis("What the others imply"),
+    yaxis: axis("Reported"),
+    showlegend: true,
+  });
+}
+
+function drawOverTime(report, observer, dots, expected, sd) {
+  const { readings, faults } = report;
+  const times = own(readings, "times", observer);
+  const x = times.map(stamp);
+  const edge = (sds) => expected.map((mean, i) => (mean == null ? null : mean + sds * (sd[i] ?? 0)));
+  const hovertemplate = "%{x}<br>%{y}<extra></extra>";
+  const others = { x, y: expected, mode: times.length > 1 ? "lines" : "markers", name: "the others imply", line: { color: BLUE, width: 1.4 }, hovertemplate };
+  const episodes = indices(faults?.observer ?? []).filter((i) => faults.observer[i] === observer && (faults.since[i] ?? faults.until[i]) != null);
+  const shapes = episodes.map((i, order) => ({
+    type: "rect", layer: "below", yref: "paper", y0: 0, y1: 1, fillcolor: "rgba(230,159,0,0.16)", line: { width: 0 },
+    x0: stamp(faults.since[i] ?? times[0]), x1: stamp(faults.until[i] ?? times.at(-1)),
+    name: "fault", showlegend: order === 0,
+  }));
+  draw("time-chart", [band(x, edge(-2), edge(2)), others, { ...dots, x, hovertemplate }], {
+    xaxis: axis("Time (UTC)", { type: "date" }),
+    yaxis: axis(report.value),
+    showlegend: true,
+    shapes,
+  });
+}
+
+function responseCurve({ curves, observers }, observer) {
+  const x = own(curves, "truth", observer);
+  const text = `<b>${plain(observers.name[observer])}</b><br>${plain(observers.verdict[observer])}`;
+  return { x, y: own(curves, "response", observer), mode: "lines", customdata: x.map(() => observer), text, hoverinfo: "text" };
+}
