@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from crowdfield.arrays import Flags
 
@@ -23,8 +25,13 @@ def as_text(column: pd.Series) -> pd.Series:
     if not isinstance(column.dtype, pd.StringDtype):
         if pd.api.types.infer_dtype(column) != "string":
             column = column.astype(object).map(spell, na_action="ignore")
-    text = column.astype(TEXT).str.strip()
-    return text.mask(holds(text == ""))
+    return trimmed(column.astype(TEXT))
+
+
+def trimmed(text: pd.Series) -> pd.Series:
+    cells = pc.utf8_trim_whitespace(pa.array(text))
+    cells = pc.if_else(pc.equal(cells, ""), pa.scalar(None, cells.type), cells)
+    return pd.Series(pd.array(cells, TEXT), text.index, name=text.name)
 
 
 def holds(test: pd.Series) -> Flags:

@@ -1,6 +1,7 @@
 """Find a column by the name that the user gave, or by the names that people usually give it."""
 
 import difflib
+import functools
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -39,11 +40,13 @@ TRUTH = ["truth gold reference target"]  # what a table of trusted answers may c
 BARE_ID = ["id"]
 
 
+@functools.lru_cache(maxsize=2**16)
 def key(name: str) -> str:
     """A name without its case, spaces and punctuation."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold()) or name
 
 
+@functools.lru_cache(maxsize=2**16)
 def stem(name: str) -> str:
     """The key of a name without a unit in brackets, as in "Latitude (deg)"."""
     return key(re.sub(r"[(\[][^(\[]*[)\]]\s*$", "", name) or name)
@@ -86,12 +89,26 @@ def find(columns: Sequence[str], name: Any, purpose: str) -> str:
     """As `lookup`, but a missing column is an error that suggests the nearest."""
     if (found := lookup(columns, name)) is not None:
         return found
-    by_key = {key(column): column for column in columns}
-    nearest = difflib.get_close_matches(key(str(name)), by_key, n=1)
-    hint = f" Did you mean {quote(by_key[nearest[0]])}?" if nearest else ""
     raise InputError(
-        f"There is no column {quote(name)} for {purpose}.{hint} The columns are {listing(columns)}."
+        f"There is no column {quote(name)} for {purpose}.{suggestion(str(name), columns)} "
+        f"The columns are {listing(columns)}."
     )
+
+
+def suggestion(name: str, names: Iterable[str]) -> str:
+    by_key = {key(other): other for other in names}
+    nearest = difflib.get_close_matches(key(name), by_key, n=1)
+    return f" Did you mean {quote(by_key[nearest[0]])}?" if nearest else ""
+
+
+def counterpart(columns: Sequence[str], name: str) -> str | None:
+    """The column that means the same, such as "lon" for "Longitude"."""
+    if (same := lookup(columns, name)) is not None:
+        return same
+    for role in ("lon", "lat", "time", "observer", "item"):
+        if candidates([name], USUAL[role][:2]):
+            return next(iter(candidates(columns, USUAL[role][:2])), None)
+    return None
 
 
 def candidates(columns: Sequence[str], tiers: Sequence[str]) -> list[str]:

@@ -1,20 +1,23 @@
 """One long table from whatever the user has: files, or a table in memory."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from crowdfield.errors import InputError
 from crowdfield.tables import limits, reshaping
 from crowdfield.tables.columns import distinct_names
-from crowdfield.tables.places import describe_crs
+from crowdfield.tables.files import read_files
+from crowdfield.tables.messages import ORIGIN
+from crowdfield.tables.networks import merging
+from crowdfield.tables.places import add_points, describe_crs
 from crowdfield.tables.source import Options, Paths, Source
 
 ATTRIBUTE = "crowdfield"  # where in `DataFrame.attrs` a table remembers how it was read
-REMEMBERED = ("notes", "from_files", "quantities", "group")
+REMEMBERED = ("notes", "from_files", "quantities", "group", "geometry", "crs")
 
 
 def read(
@@ -76,9 +79,9 @@ def load(data: Any, options: Options) -> Source:
     source = open_table(data, options)
     if not len(source.table):
         raise InputError("The table has no rows. Check the export, or the filter that made it.")
-    side = Options(decimal=options.decimal, encoding=options.encoding, wide=False)
+    side = replace(options, stations=None, items=None, sheet=None, value=None, keyed=True)
     stations, items = (
-        None if table is None else open_table(table, reshaping.keyed(side, options))
+        None if table is None else open_table(table, side)
         for table in (options.stations, options.items)
     )
     reshaping.lengthen(source, options, stations)
@@ -86,16 +89,16 @@ def load(data: Any, options: Options) -> Source:
     for role, table in (("observer", stations), ("item", items)):
         if table is not None:
             reshaping.join(source, table, role, options)
-    reshaping.keep_reporters(source, options)
+    merging.keep_quantity(source, options)
     reshaping.keep_where(source, options)
+    if source.quantities and tuple(source.table.index.names) == ORIGIN:
+        merging.tell_networks_apart(source)
     return source
 
 
 def open_table(data: Any, options: Options) -> Source:
     several = isinstance(data, list | tuple) and all(isinstance(p, str | PathLike) for p in data)
     if several or isinstance(data, str | PathLike):
-        from crowdfield.tables.files import read_files
-
         return read_files(data, options)
     table = _as_pandas(data)
     limits.check("rows", len(table))
@@ -103,6 +106,8 @@ def open_table(data: Any, options: Options) -> Source:
     remembered = table.attrs.get(ATTRIBUTE, {})
     source = Source(table, **{name: remembered[name] for name in REMEMBERED if name in remembered})
     source.notes = list(source.notes)
+    points = tuple(name for name in source.geometry or () if name in table)
+    source.geometry = (points[0], points[1]) if len(points) == 2 else None
     if (names := distinct_names(table.columns)) != source.columns:
         source.table = table.set_axis(names, axis=1)
     if getattr(type(table), "active_geometry_name", None) and table.active_geometry_name:
@@ -139,6 +144,4 @@ def _unpack_points(source: Source) -> None:
         )
     source.crs, geographic = describe_crs(points.crs) if points.crs else (None, False)
     table = pd.DataFrame(source.table.drop(columns=points.name))
-    x, y = distinct_names([*table.columns, *(("lon", "lat") if geographic else ("x", "y"))])[-2:]
-    source.table = table.assign(**{x: np.asarray(points.x), y: np.asarray(points.y)})
-    source.geometry = x, y
+    source.table, source.geometry = add_points(table, points.x, points.y, geographic)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from crowdfield.arrays import Flags
 
-ORIGIN = ("file", "line")  # the index of a table while it is read from files
+ORIGIN = ("file and unit", "number")  # the index of a table from files: ("a.csv, line", 7)
 MOST_LISTED = 12
 LONGEST_QUOTE = 60
 
@@ -36,7 +36,7 @@ def flag(keyword: str, example: str) -> str:
 def row_name(index: pd.Index, position: int) -> str:
     if tuple(index.names) == ORIGIN:
         file, line = index[position]
-        return f"{file}, line {line}"
+        return f"{file} {line}"
     return f"Row {index[position]}"
 
 

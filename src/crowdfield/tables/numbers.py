@@ -1,7 +1,6 @@
 """Numbers as people write them: decimal commas, thousands marks, words for "missing"."""
 
 import re
-from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
@@ -47,18 +46,14 @@ def parse(text: pd.Series, decimal: str) -> Floats:
     return np.append(numbers, np.nan)[codes]
 
 
-def proven_marks(texts: Iterable[pd.Series]) -> set[str]:
-    """The decimal marks without which some cell of these columns would be no number."""
-    marks = set()
-    for text in texts:
-        if _plain(text) is not None:
-            dotted = text[holds(text.str.contains(".", regex=False))]
-            marks |= set() if holds(dotted.str.fullmatch(EITHER_WAY)).all() else {"."}
-            continue
-        spellings = _spellings(text)[1]
-        fits = {m: holds(spellings.str.fullmatch(_pattern(m), case=False)) for m in OTHER_MARK}
-        marks |= {mark for mark, other in OTHER_MARK.items() if (fits[mark] & ~fits[other]).any()}
-    return marks
+def proven_marks(text: pd.Series) -> set[str]:
+    """The decimal marks without which some cell would be no number."""
+    if _plain(text) is not None:
+        pointed = holds(text.str.contains(".", regex=False))
+        return {"."} if (pointed & ~could_be_thousands(text, ".")).any() else set()
+    spellings = _spellings(text)[1]
+    fits = {m: holds(spellings.str.fullmatch(_pattern(m), case=False)) for m in OTHER_MARK}
+    return {mark for mark, other in OTHER_MARK.items() if (fits[mark] & ~fits[other]).any()}
 
 
 def could_be_thousands(text: pd.Series, mark: str) -> Flags:
@@ -76,7 +71,7 @@ def ambiguous(text: pd.Series, among: Flags) -> InputError:
 def _sole_mark(text: pd.Series) -> str:
     if not holds(text.str.contains(",", regex=False)).any():
         return "."
-    marks = proven_marks([text])
+    marks = proven_marks(text)
     if len(marks) == 1:
         return marks.pop()
     if marks:

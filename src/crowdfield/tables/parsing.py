@@ -24,7 +24,7 @@ class Parser:
 
     def __init__(self, source: Source, options: Options, reject: Reject) -> None:
         self.source, self.table, self.reject = source, source.table, reject
-        self.decimal = None if source.from_files else options.decimal
+        self.decimal = "." if source.from_files and options.decimal else options.decimal
         self.dayfirst = options.dayfirst
         self.notes: list[str] = []
 

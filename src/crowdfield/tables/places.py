@@ -7,6 +7,7 @@ import pandas as pd
 
 from crowdfield.arrays import Flags, Floats
 from crowdfield.errors import InputError
+from crowdfield.tables.columns import distinct_names
 from crowdfield.tables.messages import first_cell, flag, quote
 
 WGS84 = "EPSG:4326"
@@ -27,7 +28,17 @@ def describe_crs(crs: Any) -> tuple[str, bool]:
             f"{quote(crs)} is not a known coordinate system. Give one such as "
             f"{flag('crs', 'EPSG:25833')}."
         ) from None
+    if system.equals(WGS84, ignore_axis_order=True):
+        return WGS84, True
     return system.to_string(), system.is_geographic
+
+
+def add_points(
+    table: pd.DataFrame, x: Any, y: Any, geographic: bool
+) -> tuple[pd.DataFrame, tuple[str, str]]:
+    """The table with two more columns for its geometry, and their names."""
+    *_, first, second = distinct_names([*table, *(("lon", "lat") if geographic else ("x", "y"))])
+    return table.assign(**{first: np.asarray(x), second: np.asarray(y)}), (first, second)
 
 
 def convert(x: Floats, y: Floats, source: str, target: str) -> tuple[Floats, Floats]:

@@ -3,7 +3,6 @@
 import operator
 import re
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -22,11 +21,6 @@ from crowdfield.tables.times import read_stamps, to_utc
 ORDERS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 CONDITION = re.compile(r"(.+?)(!=|==|>=|<=|=|>|<)(.*)", re.DOTALL)
 WHERE_OR_WHEN = ("lon", "lat", "x", "y", "time")
-
-
-def keyed(side: Options, options: Options) -> Options:
-    """Options for a side table, under which its ids stay text."""
-    return replace(side, observer=options.observer, item=options.item, ids=options.ids)
 
 
 def id_columns(names: list[str], options: Options) -> set[str]:
@@ -110,7 +104,8 @@ def join(source: Source, side: Source, role: str, options: Options) -> None:
     keyword = "stations" if role == "observer" else "items"
     theirs = _key(side, options, role)
     named = [columns.lookup(source.columns, name) for name in as_list(getattr(options, role))]
-    ours = next(filter(None, named), None) or columns.lookup(source.columns, theirs)
+    ours = next(filter(None, [*named, columns.lookup(source.columns, role)]), None)
+    ours = ours or columns.lookup(source.columns, theirs)
     ours = ours or columns.guess(source.columns, role, columns.BARE_ID)
     if ours is None:
         raise InputError(
@@ -140,7 +135,7 @@ def join(source: Source, side: Source, role: str, options: Options) -> None:
 
     joined = table.drop(columns=theirs).reset_index(drop=True).reindex(rows)
     joined = joined.set_axis(source.table.index)
-    shared = {name: own for name in joined if (own := _counterpart(source.columns, name))}
+    shared = {name: own for name in joined if (own := columns.counterpart(source.columns, name))}
     filled = {
         own: source.table[own].where(source.table[own].notna(), joined[name].to_numpy())
         for name, own in shared.items()
@@ -150,22 +145,6 @@ def join(source: Source, side: Source, role: str, options: Options) -> None:
     source.table = pd.concat([source.table.assign(**filled), added], axis=1)
     if side.geometry and not set(side.geometry) & set(shared):
         source.geometry, source.crs = side.geometry, side.crs
-
-
-def keep_reporters(source: Source, options: Options) -> None:
-    """Leave out the sensors in networks' exports that measure none of the wanted quantities."""
-    wanted = [columns.lookup(source.quantities, name) for name in as_list(options.value)]
-    if not wanted or not all(name in source.columns for name in [*wanted, "observer"]):
-        return
-    table = source.table
-    reporters = table["observer"][table[wanted].notna().any(axis=1).to_numpy()]
-    keep = holds(table["observer"].isin(reporters.unique()))
-    if keep.any() and not keep.all():
-        source.table = table[keep]
-        source.notes.append(
-            f"Left out {count((~keep).sum(), 'row')} of sensors that do not report "
-            f"{listing(wanted)}."
-        )
 
 
 def keep_where(source: Source, options: Options) -> None:
@@ -194,14 +173,6 @@ def _key(side: Source, options: Options, role: str = "observer") -> str:
     named = [columns.lookup(side.columns, name) for name in as_list(getattr(options, role))]
     usual = columns.candidates(side.columns, [*columns.USUAL[role], *columns.BARE_ID])
     return next(filter(None, [*named, *usual]), side.columns[0])
-
-
-def _counterpart(names: list[str], name: str) -> str | None:
-    """The column that means the same, such as "lon" for "Longitude"."""
-    for role in ("lon", "lat"):
-        if columns.usual_for([name], role):
-            return next(iter(columns.usual_for(names, role)), None)
-    return columns.lookup(names, name)
 
 
 def _conditions(where: Any) -> list[tuple[str, str, list[Any]]]:

@@ -31,6 +31,7 @@ class Options:
     dayfirst: bool | None = None
     encoding: str | None = None
     ids: Sequence[str] = ()  # more columns that must stay text
+    keyed: bool = False  # this is a table to join, whose first column may be its ids
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):

@@ -1,0 +1,41 @@
+"""The table of one file."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from crowdfield.tables.messages import ORIGIN
+from crowdfield.tables.places import WGS84, add_points
+
+
+@dataclass
+class Sheet:
+    """One file's cells, indexed by file and line so that messages can point at them."""
+
+    name: str
+    table: pd.DataFrame
+    notes: list[str] = field(default_factory=list)
+    delimiter: str | None = None
+    points: tuple[str, str] | None = None  # the columns made from a geometry
+    crs: str | None = None  # of those points, unless they are plain longitude and latitude
+    network: str | None = None
+    quantities: list[str] = field(default_factory=list)  # the columns that a network measured
+    dayfirst: bool | None = None  # if the network fixes the order of day and month
+    local_dates: bool = False  # a network's times without a zone are UTC, unless this says not
+
+
+def located(table: pd.DataFrame, name: str, lines: Any = None, unit: str = "line") -> pd.DataFrame:
+    """Index a table by where each row is in its file. Without `lines`, rows count from 1."""
+    if lines is None:
+        lines, unit = np.arange(1, len(table) + 1), "record"
+    codes = [np.zeros(len(table), np.int8), np.arange(len(table))]
+    levels = [[f"{name}, {unit}"], np.asarray(lines, np.int64)]
+    return table.set_axis(pd.MultiIndex(levels, codes, names=ORIGIN, verify_integrity=False))
+
+
+def with_points(sheet: Sheet, x: Any, y: Any, crs: str | None, geographic: bool) -> None:
+    sheet.table, points = add_points(sheet.table, x, y, geographic)
+    if crs != WGS84 or points != ("lon", "lat"):
+        sheet.points, sheet.crs = points, crs
