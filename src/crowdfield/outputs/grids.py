@@ -84,7 +84,8 @@ class Grid:
         return transform(x, y, crs, self.crs, around=self.middle[0])
 
     def covers(self, x: Floats, y: Floats) -> Flags:
-        west, south, east, north = self.bounds
+        rounding = 1e-6 * min(self.cell)
+        west, south, east, north = np.add(self.bounds, [-rounding, -rounding, rounding, rounding])
         return (west <= x) & (x <= east) & (south <= y) & (y <= north)
 
     def tiles(self, cells: int = _CELLS_PER_TILE) -> Iterator["Grid"]:

@@ -44,6 +44,7 @@ def draw_map(dataset: xr.Dataset) -> Figure:
             values, COLOUR_MAPS[layer], extent=(west, east, south, north), aspect=stretch
         )
         image.set_clim(*colour_range(values))
+        axes.plot(*lines.T, color="white", linewidth=1.6, alpha=0.5)  # shows on dark colours
         axes.plot(*lines.T, color=INK, linewidth=0.6)
         axes.set(title=name, xlim=(west, east), ylim=(south, north), facecolor=BLANK)
         axes.ticklabel_format(useOffset=False, style="plain")
@@ -62,4 +63,6 @@ def _scale_bar(axes: Axes, grid: Grid) -> AnchoredOffsetbox:
         label = f"{length:g} units"
     else:
         label = f"{length / 1000:g} km" if length >= 1000 else f"{length:g} m"
-    return AnchoredSizeBar(axes.transData, length / (metres or 1), label, "lower left", 0.4, 0.6)
+    bar = AnchoredSizeBar(axes.transData, length / (metres or 1), label, "lower left", 0.4, 0.6)
+    bar.patch.set(linewidth=0, alpha=0.85)
+    return bar

@@ -12,7 +12,7 @@ import pandas as pd
 from crowdfield.arrays import Floats, Ints
 from crowdfield.outputs.findings import FAULTS, label
 from crowdfield.outputs.report import packing
-from crowdfield.outputs.report.packing import numbers, positions, seconds
+from crowdfield.outputs.report.packing import numbers, positions, seconds, stamps
 
 MOST_ROWS = 10_000  # in any one table
 MOST_READING_NUMBERS = 2_600_000  # about 9 MB once packed, if they do not compress well
@@ -44,8 +44,8 @@ def fault_table(faults: pd.DataFrame, ids: pd.Index, thinned: list[str]) -> dict
     return {
         "observer": owner[order].tolist(),
         "kind": _texts(shown["kind"]),
-        "since": numbers(seconds(shown["since"])),
-        "until": numbers(seconds(shown["until"])),
+        "since": stamps(shown["since"]),
+        "until": stamps(shown["until"]),
         "size": _significant(shown["size"]),
         "group": _texts(shown["group"]),
     }
@@ -59,7 +59,9 @@ def item_table(items: pd.DataFrame, thinned: list[str]) -> dict[str, Any]:
         thinned.append(
             f"{len(shown):,} of {len(items):,} items are shown, evenly spaced through the ranking."
         )
-    table = {name: numbers(shown[name]) for name in ("mean", "sd", "lower", "upper", "ratings")}
+    table = {
+        name: _significant(shown[name]) for name in ("mean", "sd", "lower", "upper", "ratings")
+    }
     return {"name": _texts(shown.index), "rank": (ranks + 1).tolist(), **table}
 
 

@@ -14,7 +14,7 @@ from crowdfield.outputs.colours import COLOUR_MAPS, colour_range
 from crowdfield.outputs.findings import counted, figure, percent
 from crowdfield.outputs.grids import Grid, make_grid, masked, north_up
 from crowdfield.outputs.report import privacy
-from crowdfield.outputs.report.packing import evenly, numbers, seconds
+from crowdfield.outputs.report.packing import evenly, numbers, stamps
 
 _MOST_CELLS = 160_000  # in the main map
 _MOST_FRAME_CELLS = 500_000  # in all the frames together
@@ -72,7 +72,7 @@ class MapView:
             "corner": [float(grid.x[0]), float(grid.y[0])],
             "cell": grid.cell,
             "layers": layers,
-            "times": numbers(seconds(dataset["time"].values)) if timed else None,
+            "times": stamps(dataset["time"].values) if timed else None,
             "label": str(dataset.attrs.get("time_label", "")),
             "above": float(dataset.attrs["above"]) if "above" in dataset.attrs else None,
         }

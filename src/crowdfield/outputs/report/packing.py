@@ -37,6 +37,11 @@ def seconds(times: Any) -> Floats:
     return np.where(elapsed.isna(), np.nan, elapsed.asi8)
 
 
+def stamps(times: Any) -> list[int | None]:
+    """Whole seconds since 1970, with None for a missing time."""
+    return [None if math.isnan(time) else int(time) for time in seconds(times)]
+
+
 def positions(ids: pd.Series, among: pd.Index) -> Ints:
     """Where each id is in an index, or -1."""
     codes, distinct = pd.factorize(ids)
@@ -52,7 +57,7 @@ def evenly(count: int, most: int) -> Ints:
 def rows_by_owner(owner: Ints, owners: int, order: ArrayLike) -> list[Ints]:
     """Each owner's rows, sorted by `order`. Rows whose owner is -1 are left out."""
     rows = np.lexsort([np.asarray(order), owner])
-    return np.split(rows, np.searchsorted(owner[rows], np.arange(owners)))[1:]
+    return list(np.split(rows, np.searchsorted(owner[rows], np.arange(owners)))[1:])
 
 
 def allowances(wanted: Ints, weight: Floats, budget: int) -> Ints:

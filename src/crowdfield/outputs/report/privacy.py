@@ -46,6 +46,8 @@ class Censor:
         spans = [found.span() for found in _TELLING.finditer(text)]
         for first, (start, _) in enumerate(pieces):
             for _, end in pieces[first : first + self._longest]:
+                if end - start > self._longest:
+                    break
                 if text[start:end] in self._secrets:
                     spans.append((start, end))
         shown, done = "", 0

@@ -28,6 +28,16 @@ function figure(number, spread = 0) {
   return number.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits });
 }
 
+// A format with the same decimals for a whole column, as many as its typical size needs.
+function columnFormat(values = []) {
+  const sizes = values.filter(Boolean).map(Math.abs).sort((a, b) => a - b);
+  const typical = sizes[Math.floor(0.75 * sizes.length)] ?? 1;
+  if (typical < 1e-4) return (number) => figure(number);
+  const digits = Math.max(0, 2 - Math.floor(Math.log10(2 * typical)));
+  const format = new Intl.NumberFormat("en", { minimumFractionDigits: digits, maximumFractionDigits: digits });
+  return (number) => (number == null ? "–" : format.format(number));
+}
+
 const whole = (number) => (number == null ? "–" : number.toLocaleString("en"));
 const share = (number) => (number == null ? "–" : number.toFixed(2));
 const stamp = (seconds) => new Date(seconds * 1000).toISOString().slice(0, 19).replace("T", " ");
@@ -71,7 +81,7 @@ function verdictBadge(report, verdict) {
 function verdictTraces(report, x, y) {
   const { name, verdict, trust } = report.observers;
   const drawn = indices(name).filter((i) => x[i] != null && y[i] != null);
-  const size = Math.max(5, Math.min(11, innerWidth / 4 / Math.sqrt(drawn.length)));
+  const size = Math.max(4, Math.min(11, Math.min(innerWidth, 1000) / 3.5 / Math.sqrt(drawn.length)));
   return [...new Set(drawn.map((i) => verdict[i]))].reverse().map((kind) => {
     const members = drawn.filter((i) => verdict[i] === kind);
     const [color, symbol] = markOf(report, kind);

@@ -16,7 +16,7 @@ function showObservers(report) {
     { title: "Trust", values: observers.trust, show: share },
     { title: "Usefulness", values: observers.usefulness, show: share },
     { title: "t", values: observers.t },
-    { title: "Bias", values: observers.bias },
+    { title: "Bias", values: observers.bias, show: columnFormat(observers.noise_sd) },
     { title: "Gain", values: observers.gain, show: share },
     { title: "Noise", values: observers.noise_sd },
     { title: "Readings", values: observers.readings, show: whole },

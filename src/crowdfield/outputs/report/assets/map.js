@@ -36,14 +36,18 @@ async function showMap(report) {
     }];
   }
 
-  function highlight() {
-    if (chosen === null) return [];
-    const dots = { mode: "markers", hoverinfo: "skip" };
-    const place = { x: [map.places.x[chosen]], y: [map.places.y[chosen]] };
-    const ring = (color, width) => ({ ...dots, ...place, marker: { size: 22, color: "rgba(0,0,0,0)", line: { color, width } } });
+  function route() {
+    if (chosen === null || !readings.x) return [];
     const marker = { size: 4, color: VERMILION, line: { color: "#fff", width: 0.5 } };
-    const route = readings.x ? [{ ...dots, x: own(readings, "x", chosen), y: own(readings, "y", chosen), marker }] : [];
-    return [...route, ring("#fff", 5), ring(ink, 2)];
+    return [{ x: own(readings, "x", chosen), y: own(readings, "y", chosen), mode: "markers", marker, hoverinfo: "skip" }];
+  }
+
+  // A shape, unlike a trace, can move without every marker being drawn again.
+  function ring() {
+    const [xanchor, yanchor] = [map.places.x[chosen], map.places.y[chosen]];
+    const visible = xanchor != null && byId("shown").value !== "none";
+    const circle = { type: "circle", xsizemode: "pixel", ysizemode: "pixel", x0: -12, x1: 12, y0: -12, y1: 12 };
+    return [["#fff", 5], [ink, 2]].map(([color, width]) => ({ ...circle, xanchor, yanchor, visible, line: { color, width } }));
   }
 
   function redraw() {
@@ -51,13 +55,14 @@ async function showMap(report) {
     const shown = byId("shown").value;
     const observers = markers.filter((trace) => shown === "all" || (shown === "doubted" && trace.meta !== "ok"));
     byId("map-legend").replaceChildren(...observers.map((trace) => verdictBadge(report, trace.meta)).reverse());
-    const traces = [...field(), lines("rgba(255,255,255,0.55)", 2.4), lines(ink, 0.8), ...observers];
-    return draw(chart, [...traces, ...(shown === "none" ? [] : highlight())], {
+    const traces = [...field(), lines("rgba(255,255,255,0.55)", 2.4), lines(ink, 0.8), ...observers, ...route()];
+    return draw(chart, traces, {
       xaxis: { visible: false, range: chart.layout?.xaxis.range ?? [west, east] },
       yaxis: { visible: false, range: chart.layout?.yaxis.range ?? [south, north], scaleanchor: "x", scaleratio: map.aspect },
       margin: { l: 0, r: 0, t: 0, b: 0 },
       dragmode: chart.layout?.dragmode ?? (touchScreen ? false : "pan"),
       hoverdistance: 8,
+      shapes: ring(),
     });
   }
 
@@ -92,7 +97,9 @@ async function showMap(report) {
   showScale();
   onChoice((observer) => {
     chosen = observer;
-    redraw();
+    const moves = ring().flatMap((shape, i) => ["xanchor", "yanchor", "visible"].map((key) => [`shapes[${i}].${key}`, shape[key]]));
+    if (readings.x) redraw();
+    else Plotly.relayout(chart, Object.fromEntries(moves));
   });
 }
 

@@ -4,14 +4,15 @@
 function showObserver(report, observer) {
   const { observers, readings } = report;
   const get = (column) => observers[column]?.[observer];
-  const interval = (name) =>
-    get(`${name}_lower`) == null ? name : `${name} (${figure(get(`${name}_lower`))} to ${figure(get(`${name}_upper`))})`;
+  const interval = (name, show) =>
+    get(`${name}_lower`) == null ? name : `${name} (${show(get(`${name}_lower`))} to ${show(get(`${name}_upper`))})`;
+  const inUnits = columnFormat(observers.noise_sd);
   const figures = {
     trust: share(get("trust")),
     usefulness: share(get("usefulness")),
-    [interval("bias")]: figure(get("bias")),
-    [interval("gain")]: figure(get("gain")),
-    "noise (sd)": figure(get("noise_sd")),
+    [interval("bias", inUnits)]: inUnits(get("bias")),
+    [interval("gain", share)]: share(get("gain")),
+    "noise (sd)": inUnits(get("noise_sd")),
     readings: whole(get("readings")),
   };
   byId("chosen-name").textContent = get("name");

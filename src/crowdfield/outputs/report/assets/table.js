@@ -7,6 +7,7 @@ const PAGE = 10;
 // `owners` gives the observer that a click on each row chooses.
 function showTable(id, columns, what, owners = null) {
   columns = columns.filter((column) => column.values?.some((value) => value != null));
+  columns = columns.map((column) => (column.kind || column.show ? column : { ...column, show: columnFormat(column.values) }));
   const rows = indices(columns[0].values);
   const worded = columns.filter((column) => column.values.some((value) => typeof value === "string"));
   const words = rows.map((row) => worded.map((column) => column.values[row]).join("\n").toLowerCase());
@@ -40,7 +41,7 @@ function showTable(id, columns, what, owners = null) {
   }
 
   function cell({ title, values, kind = "number", show }, row) {
-    const shown = show ? show(values[row], row) : kind === "number" ? figure(values[row]) : (values[row] ?? "");
+    const shown = show ? show(values[row]) : (values[row] ?? "");
     const made = element("td", { className: kind }, owners && kind === "name" ? element("button", {}, shown) : shown);
     made.dataset.title = title;
     return made;
