@@ -1,5 +1,6 @@
-"""Array types and small reductions that every layer uses."""
+"""Array types and the few reductions that every layer uses."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,3 +9,53 @@ from numpy.typing import NDArray
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
 Flags = NDArray[np.bool_]
+
+TINY = 1e-300  # keeps an empty sum from being divided by
+MAD_TO_SD = 1.4826
+
+
+def sums(group: Ints, values: Floats | Flags, count: int = 0) -> Floats:
+    """The sum of `values` in each of at least `count` groups."""
+    return np.bincount(group, values, count).astype(float, copy=False)
+
+
+def means(group: Ints, values: Floats, weights: Floats | None = None, count: int = 0) -> Floats:
+    """The weighted mean of `values` in each group; zero for an empty one."""
+    if weights is None:
+        return sums(group, values, count) / np.maximum(np.bincount(group, minlength=count), 1)
+    return sums(group, weights * values, count) / (sums(group, weights, count) + TINY)
+
+
+def robust_sd(values: Floats) -> float:
+    """A standard deviation that ignores wild values, unless most values are the same."""
+    deviation = np.abs(values - np.median(values))
+    return float(MAD_TO_SD * np.median(deviation) or np.sqrt(np.mean(deviation**2)))
+
+
+def number(*keys: NDArray[Any]) -> tuple[Ints, Ints]:
+    """Number the distinct combinations of keys in sorted order: (each row's, a row of each)."""
+    order = np.lexsort(keys[::-1]) if len(keys) > 1 else np.argsort(keys[0], kind="stable")
+    new = np.zeros(len(order), bool)
+    new[:1] = True
+    for key in keys:
+        ordered = key[order]
+        new[1:] |= ordered[1:] != ordered[:-1]
+    codes = np.empty(len(order), np.int64)
+    codes[order] = np.cumsum(new) - 1
+    return codes, order[new]
+
+
+def pairs(first: Ints, second: Ints) -> tuple[Ints, Ints]:
+    """`number` for two arrays of codes, in one sort."""
+    return number(first.astype(np.int64) * (int(second.max()) + 1) + second)
+
+
+def chunks(count: int, size: int) -> Iterator[slice]:
+    return (slice(start, min(start + size, count)) for start in range(0, count, max(size, 1)))
+
+
+def spaced(count: int, most: int) -> Ints:
+    """At most `most` of `count` positions, the same each time, in step with no regular pattern."""
+    if count <= most:
+        return np.arange(count)
+    return np.sort(np.random.default_rng(0).choice(count, most, replace=False))

@@ -1,0 +1,133 @@
+"""Time as a coordinate: stamps become numbers of steps."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from crowdfield.arrays import Floats, Ints
+from crowdfield.errors import InputError
+
+DAY = 86_400.0
+_ROUND_STEPS = np.array([1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1200, 1800, 3600.0])
+_ROUND_STEPS = np.r_[_ROUND_STEPS, 7200, 10_800, 21_600, 43_200, DAY, 7 * DAY]
+Step = str | pd.Timedelta | None
+
+
+@dataclass(frozen=True)
+class Clock:
+    """Steps of equal length. Steps of whole days follow the local calendar."""
+
+    step: float  # seconds
+    origin: float  # where step 0 begins, in seconds since 1970
+    phase: float  # where in its step a typical stamp lies, from 0 to 1
+    timezone: str
+    snaps: bool  # whether readings are moved to their step; aligned ones need not be
+
+    @classmethod
+    def fitted(cls, times: pd.Series, observer: Ints, step: Step, timezone: str) -> "Clock | None":
+        """The readings' clock, or None for a snapshot."""
+        stamps = seconds(times)
+        distinct = np.unique(pd.unique(stamps))
+        if len(distinct) == 1:
+            return None
+        length = _parsed(step) if step is not None else _inferred(stamps, observer)
+        if length is None:
+            return None
+        clock = cls(length, 0.0, 0.0, timezone, snaps=True)
+        moments = clock._seconds(pd.Series(pd.to_datetime(distinct, unit="s", utc=True)))
+        origin = np.floor(moments[0] / length) * length
+        if step is not None:  # the user's steps begin on the local clock's round times
+            origin -= 0.0 if clock._by_calendar else _utc_offset(distinct[0], timezone) % length
+        elif not clock._by_calendar:  # stamps that jitter about the hour must not straddle steps
+            turn = np.mean(np.exp(2j * np.pi * (moments - origin) / length))
+            if abs(turn) > 0.5:
+                origin += (np.angle(turn) / (2 * np.pi) - 0.5) * length
+        position = (moments - origin) / length
+        steps = len(np.unique(np.floor(position)))
+        if steps == 1:
+            return None
+        aligned = step is None and steps == len(distinct)
+        return replace(clock, origin=origin, phase=float(np.mean(position % 1)), snaps=not aligned)
+
+    @property
+    def _by_calendar(self) -> bool:
+        return self.step % DAY == 0
+
+    def _seconds(self, times: pd.Series) -> Floats:
+        return self._local(times) if self._by_calendar else seconds(times)
+
+    def _local(self, times: pd.Series) -> Floats:
+        return seconds(times.dt.tz_convert(self.timezone).dt.tz_localize(None))
+
+    def position(self, times: pd.Series) -> Floats:
+        """The coordinate of any moment."""
+        return (self._seconds(times) - self.origin) / self.step
+
+    def snapped(self, times: pd.Series) -> Floats:
+        """The coordinate of the step that each reading belongs to."""
+        position = self.position(times)
+        return np.floor(position) + self.phase if self.snaps else position
+
+    def moments(self, position: Floats) -> pd.DatetimeIndex:
+        """The moments at these coordinates, in the clock's zone."""
+        stamps = pd.to_datetime(np.round(self.origin + position * self.step, 3), unit="s")
+        if self._by_calendar:
+            summer = np.ones(len(stamps), bool)
+            return stamps.tz_localize(self.timezone, ambiguous=summer, nonexistent="shift_forward")
+        return stamps.tz_localize("UTC").tz_convert(self.timezone)
+
+    def day_angle(self, position: Floats) -> Floats:
+        """The time of day by the sun, which ignores daylight saving, in radians."""
+        return 2 * np.pi * ((self.origin + position * self.step) % DAY) / DAY
+
+
+def seconds(times: pd.Series) -> Floats:
+    return times.to_numpy("datetime64[ns]").astype(np.int64) / 1e9
+
+
+def duration(length: float) -> str:
+    """Seconds, in the unit that suits them."""
+    for size, unit in ((DAY, "d"), (3600, "h"), (60, "min")):
+        if length >= size:
+            return f"{length / size:.3g} {unit}"
+    return f"{length:.3g} s"
+
+
+def typical_gap(stamps: Floats, observer: Ints) -> float | None:
+    """The usual time between an observer's readings; None if most observers have one stamp."""
+    order = np.lexsort((stamps, observer))
+    gaps = np.diff(stamps[order])[np.diff(observer[order]) == 0]
+    gaps = gaps[gaps > 0]
+    if len(gaps) < 0.25 * len(np.unique(observer)) or not len(gaps):
+        return None
+    return float(np.quantile(gaps, 0.4, method="lower"))  # missed readings lengthen gaps
+
+
+def _inferred(stamps: Floats, observer: Ints) -> float | None:
+    gap = typical_gap(stamps, observer)
+    if gap is None:
+        span = float(np.ptp(np.quantile(stamps, [0.1, 0.9])))
+        if span < DAY / 4:
+            return None
+        gap = span / 50
+    nearest = _ROUND_STEPS[np.argmin(np.abs(np.log(_ROUND_STEPS / gap)))]
+    return float(nearest if 0.6 < nearest / gap < 1.6 else gap)
+
+
+def _parsed(step: str | pd.Timedelta) -> float:
+    text = step
+    if isinstance(step, str):
+        text = (step if step[:1].isdigit() else "1" + step).strip()
+        text = text[:-1] + "D" if text[-2:-1].isdigit() and text.endswith("d") else text
+    try:
+        length = pd.Timedelta(text).total_seconds()
+    except ValueError:
+        length = np.nan
+    if not length >= 1e-3:
+        raise InputError(f"step={step!r} is no length of time. Give one such as '10min' or '1D'.")
+    return float(length)
+
+
+def _utc_offset(stamp: float, timezone: str) -> float:
+    return pd.Timestamp(stamp, unit="s", tz=timezone).utcoffset().total_seconds()

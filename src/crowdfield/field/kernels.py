@@ -1,0 +1,246 @@
+"""Covariance functions. Every kernel is a sum of terms, and every term a product of factors."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import numpy as np
+
+from crowdfield.arrays import Floats
+from crowdfield.errors import InputError
+
+SHAPES = ("matern12", "matern32", "matern52", "squared_exponential", "white", "linear")
+Columns = Sequence[int] | None
+Lengths = float | Sequence[float]
+
+
+@dataclass(frozen=True)
+class Factor:
+    """A correlation over some columns of the points, with one length or one for each column."""
+
+    shape: str
+    columns: tuple[int, ...] | None  # None until `Kernel.over` says which
+    lengths: tuple[float, ...] = ()
+
+    def scaled(self, points: Floats) -> Floats:
+        chosen = points if self.columns is None else points[:, self.columns]
+        return chosen / np.array(self.lengths or 1.0)
+
+    def __call__(self, a: Floats, b: Floats) -> Floats:
+        a, b = self.scaled(a), self.scaled(b)
+        if self.shape == "linear":
+            return a @ b.T
+        return _profile(self.shape, _squared_distances(a, b, self.shape == "white"))[0]
+
+
+@dataclass(frozen=True)
+class Term:
+    """A named component of the field. With no factors it is a constant."""
+
+    variance: float
+    factors: tuple[Factor, ...] = ()
+    name: str = ""
+
+    def __call__(self, a: Floats, b: Floats) -> Floats:
+        matrix = np.full((len(a), len(b)), self.variance)
+        for factor in self.factors:
+            matrix *= factor(a, b)
+        return matrix
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A covariance function. Kernels add and multiply, and a number scales one."""
+
+    terms: tuple[Term, ...]
+
+    def __add__(self, other: "Kernel") -> "Kernel":
+        return Kernel(self.terms + other.terms)
+
+    def __mul__(self, other: "Kernel | float") -> "Kernel":
+        right = other if isinstance(other, Kernel) else constant(other)
+        return Kernel(
+            tuple(
+                Term(a.variance * b.variance, a.factors + b.factors, a.name or b.name)
+                for a in self.terms
+                for b in right.terms
+            )
+        )
+
+    __rmul__ = __mul__
+
+    def __call__(self, a: Floats, b: Floats) -> Floats:
+        return reduce(np.add, (term(a, b) for term in self.terms))
+
+    def named(self, name: str) -> "Kernel":
+        return Kernel(tuple(replace(term, name=name) for term in self.terms))
+
+    def over(self, columns: Sequence[int]) -> "Kernel":
+        """This kernel with `columns` given to each factor that names none."""
+
+        def bound(factor: Factor) -> Factor:
+            own = tuple(columns) if factor.columns is None else factor.columns
+            if len(factor.lengths) not in (0, 1, len(own)):
+                raise InputError(
+                    f"The kernel has {len(factor.lengths)} lengths for {len(own)} coordinates. "
+                    "Give one length, or one for each."
+                )
+            return replace(factor, columns=own)
+
+        return Kernel(tuple(replace(t, factors=tuple(map(bound, t.factors))) for t in self.terms))
+
+    def paired(self, a: Floats, b: Floats) -> Floats:
+        """The covariance of each row of `a` with the same row of `b`."""
+        total = np.zeros(len(a))
+        for term in self.terms:
+            product = np.full(len(a), term.variance)
+            for factor in term.factors:
+                left, right = factor.scaled(a), factor.scaled(b)
+                if factor.shape == "linear":
+                    product *= np.sum(left * right, axis=1)
+                else:
+                    product *= _profile(factor.shape, np.sum((left - right) ** 2, axis=1))[0]
+            total += product
+        return total
+
+    def diagonal(self, points: Floats) -> Floats:
+        return self.paired(points, points)
+
+    @property
+    def parameters(self) -> Floats:
+        """The log of each term's variance, followed by the logs of its lengths."""
+        return np.log(
+            [
+                value
+                for term in self.terms
+                for value in (term.variance, *(x for f in term.factors for x in f.lengths))
+            ]
+        )
+
+    def with_parameters(self, parameters: Floats) -> "Kernel":
+        values = iter(np.exp(parameters).tolist())
+
+        def refilled(factor: Factor) -> Factor:
+            return Factor(factor.shape, factor.columns, tuple(next(values) for _ in factor.lengths))
+
+        return Kernel(
+            tuple(Term(next(values), tuple(map(refilled, t.factors)), t.name) for t in self.terms)
+        )
+
+    def linearised(self, points: Floats) -> "Linearised":
+        return Linearised(self, points)
+
+    def metric(self, width: int) -> Floats:
+        """A scale for each column, under which near points are the most correlated."""
+        roughness = np.zeros(width)
+        for term in self.terms:
+            for factor in term.factors:
+                if factor.lengths:
+                    columns = range(width) if factor.columns is None else factor.columns
+                    roughness[list(columns)] += term.variance / np.square(factor.lengths)
+        return np.sqrt(roughness)
+
+
+class Linearised:
+    """A kernel's matrix on some points, kept with what its gradient needs."""
+
+    def __init__(self, kernel: Kernel, points: Floats) -> None:
+        self._terms: list[tuple[Floats | float, list[tuple[Floats, Floats, Floats | None]]]] = []
+        self.matrix = np.zeros((len(points), len(points)))
+        for term in kernel.terms:
+            product: Floats | float = term.variance
+            slopes = []
+            for factor in term.factors:
+                if not factor.lengths:
+                    product = product * factor(points, points)
+                    continue
+                scaled = factor.scaled(points)
+                squared = _squared_distances(scaled, scaled)
+                value, slope = _profile(factor.shape, squared, with_slope=True)
+                product = product * value
+                slopes.append((scaled, slope, squared if len(factor.lengths) == 1 else None))
+            self.matrix += product
+            self._terms.append((product, slopes))
+
+    def gradient(self, weights: Floats) -> Floats:
+        """The gradient of `sum(weights * matrix)` in the kernel's parameters."""
+        gradient: list[float] = []
+        for product, slopes in self._terms:
+            weighted = weights * product
+            gradient.append(weighted.sum())
+            for scaled, slope, squared in slopes:
+                pull = weighted * slope
+                if squared is not None:
+                    gradient.append(np.vdot(pull, squared))
+                else:  # the sum of pull * (x_i - x_j)^2 for every column at once
+                    x = scaled - scaled.mean(axis=0)
+                    gradient.extend(2 * (pull.sum(axis=1) @ x**2 - np.sum(x * (pull @ x), axis=0)))
+        return np.array(gradient)
+
+
+def _squared_distances(a: Floats, b: Floats, exactly: bool = False) -> Floats:
+    if exactly or a.shape[1] <= 8:  # differences lose no digits; products are faster when wide
+        from scipy.spatial.distance import cdist
+
+        return cdist(a, b, "sqeuclidean")
+    return np.maximum(np.sum(a**2, 1)[:, None] + np.sum(b**2, 1) - 2 * a @ b.T, 0)
+
+
+def _profile(shape: str, squared: Floats, with_slope: bool = False) -> tuple[Floats, Floats]:
+    """A correlation at squared distances, and -2 d log(correlation) / d squared."""
+    unused = np.ones(1)
+    if shape == "white":
+        return (squared == 0).astype(float), unused
+    far = 60.0  # exp(-far) is nothing, and subnormal numbers are slow
+    if shape == "squared_exponential":
+        return np.exp(-np.minimum(squared / 2, far)), unused
+    r = np.minimum(np.sqrt(squared * (2 * SHAPES.index(shape) + 1)), far)
+    decay = np.exp(-r)
+    if shape == "matern12":
+        return decay, 1 / np.maximum(r, 1e-9) if with_slope else unused
+    rise = 1 + r
+    if shape == "matern32":
+        return rise * decay, 3 / rise if with_slope else unused
+    polynomial = rise + r * r / 3
+    return polynomial * decay, 5 / 3 * rise / polynomial if with_slope else unused
+
+
+def stationary(shape: str, length: Lengths = 1.0, columns: Columns = None) -> Kernel:
+    lengths = tuple(np.atleast_1d(length).astype(float).tolist())
+    if min(lengths) <= 0:
+        raise InputError(f"A kernel's length must be positive, not {length}.")
+    return _single(shape, columns, lengths)
+
+
+def squared_exponential(length: Lengths = 1.0, columns: Columns = None) -> Kernel:
+    """A kernel for functions that are smooth at every scale."""
+    return stationary("squared_exponential", length, columns)
+
+
+def matern(smoothness: float = 1.5, length: Lengths = 1.0, columns: Columns = None) -> Kernel:
+    """A Matérn kernel of smoothness 0.5 (rough), 1.5 or 2.5."""
+    if smoothness not in (0.5, 1.5, 2.5):
+        raise InputError(f"A Matérn kernel's smoothness is 0.5, 1.5 or 2.5, not {smoothness}.")
+    return stationary(SHAPES[int(smoothness)], length, columns)
+
+
+def constant(variance: float = 1.0) -> Kernel:
+    """An unknown level, the same everywhere."""
+    if variance <= 0:
+        raise InputError(f"A kernel's variance must be positive, not {variance}.")
+    return Kernel((Term(float(variance)),))
+
+
+def linear(columns: Columns = None) -> Kernel:
+    """An unknown slope along each column."""
+    return _single("linear", columns)
+
+
+def white(columns: Columns = None) -> Kernel:
+    """A part of its own for each distinct point."""
+    return _single("white", columns)
+
+
+def _single(shape: str, columns: Columns, lengths: tuple[float, ...] = ()) -> Kernel:
+    factor = Factor(shape, None if columns is None else tuple(columns), lengths)
+    return Kernel((Term(1.0, (factor,)),))

@@ -1,0 +1,122 @@
+"""The scale on which values are modelled, and the way back to the user's units."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import special
+
+from crowdfield.arrays import Floats, chunks
+from crowdfield.errors import InputError
+
+KINDS = ("linear", "sqrt", "log")
+# Equally spaced standard scores integrate a clipped curve better than Gauss-Hermite nodes do.
+_SCORES = np.linspace(-6, 6, 97)
+_MASS = np.exp(-(_SCORES**2) / 2) / np.exp(-(_SCORES**2) / 2).sum()
+
+
+@dataclass(frozen=True)
+class Transform:
+    """working = (bend(value - origin) - centre) / spread, where bend is the kind's function."""
+
+    kind: str = "linear"
+    origin: float = 0.0
+    centre: float = 0.0
+    spread: float = 1.0
+    lower: float = -np.inf
+    upper: float = np.inf
+    ceiling: float = np.inf  # above this working value the way back is straight, not exponential
+
+    @classmethod
+    def fitted(cls, kind: str, values: Floats, lower: float, upper: float) -> "Transform":
+        """The transform of this kind that gives `values` zero mean and unit spread."""
+        if kind not in KINDS:
+            raise InputError(f"transform must be 'auto' or one of {KINDS}, not {kind!r}.")
+        origin = 0.0
+        if kind != "linear":
+            origin = lower = lower if np.isfinite(lower) else 0.0
+            above = values[values > origin] - origin
+            if not len(above):
+                raise InputError(
+                    f"transform={kind!r} needs values above {origin:g}. Use transform='linear'."
+                )
+            if kind == "log":  # a small offset makes zeros ordinary
+                origin -= 0.1 * float(np.median(above))
+        bare = cls(kind, origin, lower=lower, upper=upper)
+        bent = bare.forward(values)
+        low, high = np.quantile(bent, [0.005, 0.995])
+        trimmed = np.clip(bent, low, high)
+        varies = np.ptp(trimmed) > 0
+        spread = float(trimmed.std() if varies else np.ptp(bent) or abs(bent[0]) or 1.0)
+        centre = float(trimmed.mean() if varies else trimmed[0])
+        return replace(bare, centre=centre, spread=spread, ceiling=(bent.max() - centre) / spread)
+
+    def forward(self, values: Floats) -> Floats:
+        if self.kind != "linear":
+            shifted = np.maximum(values, self.lower) - self.origin
+            values = np.sqrt(shifted) if self.kind == "sqrt" else np.log(shifted)
+        return (values - self.centre) / self.spread
+
+    def unbounded(self, working: Floats) -> Floats:
+        """The way back, for readings: unlike the truth, they may lie outside the limits."""
+        bent = self.centre + self.spread * working
+        if self.kind == "sqrt":
+            return np.maximum(bent, 0) ** 2 + self.origin
+        if self.kind == "log":
+            top = self.centre + self.spread * self.ceiling
+            return np.exp(np.minimum(bent, top)) * (1 + np.maximum(bent - top, 0)) + self.origin
+        return bent
+
+    def back(self, working: Floats) -> Floats:
+        return np.clip(self.unbounded(working), self.lower, self.upper)
+
+    def slope(self, working: Floats) -> Floats:
+        """The user's units in one working unit, at these working values."""
+        bent = self.centre + self.spread * working
+        if self.kind == "sqrt":
+            return 2 * self.spread * np.maximum(bent, 0.1 * self.spread)
+        return self.spread * (np.exp(bent) if self.kind == "log" else np.ones_like(bent))
+
+    def moments(self, mean: Floats, sd: Floats) -> tuple[Floats, Floats]:
+        """The mean and sd, in the user's units, of Gaussians on the working scale."""
+        centre, spread = self.back(mean), sd * self.slope(mean)
+        bent = np.arange(len(mean))
+        if self.kind == "linear":
+            room = np.minimum(centre - self.lower, self.upper - centre)
+            bent = bent[room < _SCORES[-1] * spread]
+        for part in chunks(len(bent), 4096):
+            rows = bent[part]
+            values = self.back(mean[rows, None] + sd[rows, None] * _SCORES)
+            centre[rows] = np.clip(values @ _MASS, self.lower, self.upper)
+            found = np.sqrt((values - centre[rows, None]) ** 2 @ _MASS)
+            spread[rows] = np.maximum(found, 1e-3 * spread[rows])  # a limit is not certainty
+        return centre, spread
+
+    def summarise(
+        self, mean: Floats, variance: Floats, level: float = 0.95, above: float | None = None
+    ) -> dict[str, Floats]:
+        """The columns of a prediction."""
+        if not 0 < level < 1:
+            raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level}.")
+        sd = np.sqrt(variance)
+        reach = special.ndtri(0.5 + level / 2) * sd
+        centre, spread = self.moments(mean, sd)
+        columns = {
+            "mean": centre,
+            "sd": spread,
+            "median": self.back(mean),
+            "lower": self.back(mean - reach),
+            "upper": self.back(mean + reach),
+        }
+        if above is not None:
+            if self.lower <= above < self.upper:
+                columns["p_above"] = special.ndtr((mean - self._threshold(above)) / sd)
+            else:
+                columns["p_above"] = np.full(len(mean), float(above < self.lower))
+        return columns
+
+    def _threshold(self, value: float) -> float:
+        """The working value that `back` sends to `value`."""
+        working = float(self.forward(np.array([float(value)]))[0])
+        if self.kind == "log" and working > self.ceiling:
+            return self.ceiling + np.expm1(self.spread * (working - self.ceiling)) / self.spread
+        return working

@@ -1,0 +1,39 @@
+"""How the hot loops are compiled: once, with the result cached on disk where that is possible."""
+
+import logging
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+# Sums may be reordered and fused, but infinities and NaN keep their meaning.
+_FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
+
+
+def compiled(function: Function) -> Function:
+    """Compile a function that releases the interpreter's lock, so that threads can share it."""
+    options: dict[str, Any] = {"nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy"}
+    try:
+        return cast(Function, numba.njit(cache=True, **options)(function))
+    except RuntimeError:  # neither the installation nor the user's cache folder can be written
+        return cast(Function, numba.njit(**options)(function))
+
+
+class _Announcer(event.Listener):
+    announced = False
+
+    def on_start(self, started: event.Event) -> None:
+        compiling = cast(dict[str, Any], started.data)["dispatcher"].py_func
+        if not self.announced and compiling.__module__.startswith("crowdfield"):
+            self.announced = True
+            logging.getLogger("crowdfield").warning(
+                "Compiling the solver for large data. This happens once, and takes some seconds."
+            )
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())  # type: ignore[no-untyped-call]

@@ -1,0 +1,236 @@
+"""The solver for many sites: each is conditioned on a few neighbours, so the cost is linear.
+
+It approximates the covariance of the sites' noisy values (Vecchia 1988). Repeats are collapsed
+first, and predictions are local solves, which depend on no other point that is asked for.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import spsolve_triangular
+
+from crowdfield.arrays import Flags, Floats, Ints, means, pairs, spaced, sums
+from crowdfield.field.kernels import Kernel
+from crowdfield.solvers import lanes
+from crowdfield.solvers.base import Posterior, Score, Solver
+from crowdfield.solvers.rows import IGNORED, Others
+from crowdfield.solvers.threads import in_parallel
+from crowdfield.solvers.tree import Tree
+
+NEIGHBOURS = 20
+# Predictions take the nearest sites, and a few from ever sparser subsets to see across gaps.
+REACH = (36, 10, 8, 6)
+_SCORED_COARSE, _SCORED_FINE = 1024, 3072  # sites from which the kernel is learned
+_SETS_AT_ONCE = 32 * lanes.LANES
+_METRIC_SLACK = 1.5  # neighbours are found anew when the metric's shape changes by this factor
+
+
+def _krige(
+    kernel: lanes.Flat, points: Floats, noise: Floats, targets: Floats, neighbours: Ints
+) -> tuple[sparse.csr_array, Floats]:
+    """A row of weights on the points for each target, and the variance that they leave."""
+    weights, variance = np.empty(neighbours.shape), np.empty(len(targets))
+    lanes.krige(kernel, points, noise, np.ascontiguousarray(targets), neighbours, weights, variance)
+    starts = np.arange(len(targets) + 1, dtype=np.int32) * neighbours.shape[1]
+    entries = (weights.ravel(), np.maximum(neighbours, 0).ravel(), starts)
+    return sparse.csr_array(entries, shape=(len(targets), len(points))), variance
+
+
+def _krige_all(
+    kernel: Kernel, points: Floats, noise: Floats, targets: Floats, neighbours: Ints
+) -> tuple[sparse.csr_array, Floats]:
+    flat = lanes.flatten(kernel, points.shape[1])
+    weights, variance = zip(
+        *in_parallel(
+            lambda part: _krige(flat, points, noise, targets[part], neighbours[part]),
+            len(targets),
+            4 * _SETS_AT_ONCE,
+        ),
+        strict=True,
+    )
+    return sparse.vstack(weights, format="csr"), np.concatenate(variance)
+
+
+class Conditionals:
+    def __init__(self, weights: sparse.csr_array, variance: Floats) -> None:
+        self.weights, self.variance = weights, variance
+        self.log_determinant = float(np.sum(np.log(variance)))
+
+    def solve(self, values: Floats) -> Floats:
+        surprise = ((values - self.weights @ values).T / self.variance).T
+        return surprise - self.weights.T @ surprise
+
+
+@dataclass(frozen=True)
+class VecchiaSurface:
+    kernel: Kernel
+    points: Floats
+    noise: Floats
+    values: Floats
+    metric: Floats | None = None
+    reach: tuple[int, ...] = REACH
+
+    @cached_property
+    def _counting(self) -> tuple[Tree, Floats, Floats, Floats]:
+        """The sites that say something, so that no neighbour is wasted."""
+        counts = self.noise <= max(1e-6 * IGNORED, self.noise.min())
+        keep: Flags | slice = slice(None) if counts.all() else counts
+        metric = self.kernel.metric(self.points.shape[1]) if self.metric is None else self.metric
+        points = np.ascontiguousarray(self.points[keep])
+        return Tree(points, metric), points, self.noise[keep], self.values[keep]
+
+    def predict(self, points: Floats) -> tuple[Floats, Floats]:
+        tree, known, noise, values = self._counting
+        flat = lanes.flatten(self.kernel, points.shape[1])
+        mean, variance = np.empty((2, len(points)))
+
+        def solve(part: slice) -> None:
+            neighbours = tree.nearest(points[part], self.reach)
+            weights, left = _krige(flat, known, noise, points[part], neighbours)
+            found = weights @ values
+            mean[part], variance[part] = found[:, 0], left + np.sum(found[:, 1:] ** 2, axis=1)
+
+        in_parallel(solve, len(points), _SETS_AT_ONCE)
+        return mean, variance
+
+    def errors(self, points: Floats, count: int, rng: np.random.Generator) -> Floats:
+        """Sequential simulation: each point is conditioned on sites and on earlier points."""
+        tree, known, noise, values = self._counting
+        own = Tree(points, tree.metric)
+        earlier = own.nearest(points, [NEIGHBOURS], before=own.rank)
+        neighbours = np.column_stack(
+            [tree.nearest(points, self.reach), np.where(earlier < 0, -1, earlier + len(known))]
+        )
+        every, noise = np.vstack([known, points]), np.r_[noise, np.zeros(len(points))]
+        weights, variance = _krige_all(self.kernel, every, noise, points, neighbours)
+        shocks = np.sqrt(variance)[:, None] * rng.standard_normal((len(points), count))
+        doubt = weights[:, : len(known)] @ values[:, 1:]
+        shocks += doubt @ rng.standard_normal((doubt.shape[1], count))
+        order = np.argsort(own.rank)
+        among = sparse.tril(weights[:, len(known) :][order][:, order], -1)
+        system = sparse.csr_array(sparse.eye_array(len(points)) - among)
+        return spsolve_triangular(system, shocks[order]).reshape(shocks.shape)[own.rank]
+
+
+class Vecchia(Solver):
+    name = "Vecchia"
+    most_integrated = 32
+
+    def __init__(
+        self,
+        points: Floats,
+        site: Ints,
+        neighbours: int = NEIGHBOURS,
+        reach: Sequence[int] = REACH,
+        least_metric: Floats | None = None,
+    ) -> None:
+        """`least_metric` keeps columns, relative to the first, from seeming closer than that."""
+        super().__init__(np.ascontiguousarray(points), site)
+        self.neighbours, self.reach = neighbours, tuple(reach)
+        self._least_metric = least_metric
+        self._tree: Tree | None = None
+        self._sets: dict[bool, Ints] = {}
+        self._others: tuple[Ints, Ints, Ints, Ints] | None = None
+
+    def prepare(self, kernel: Kernel) -> None:
+        metric = kernel.metric(self.points.shape[1])
+        if self._least_metric is not None:
+            metric = np.maximum(metric, self._least_metric * metric[0])
+        if self._tree is None or not _alike(metric, self._tree.metric):
+            self._tree, self._sets, self._others = Tree(self.points, metric), {}, None
+
+    def _prepared(self, kernel: Kernel) -> Tree:
+        if self._tree is None:
+            self.prepare(kernel)
+        assert self._tree is not None
+        return self._tree
+
+    def _conditioning(self, kernel: Kernel, sample: bool) -> Ints:
+        """For each site, or a sample of all scales: its earlier neighbours, then itself."""
+        tree, count = self._prepared(kernel), len(self.points)
+        sample = sample and count > _SCORED_COARSE + _SCORED_FINE
+        if sample not in self._sets:
+            sites = tree.order
+            if sample:
+                fine = _SCORED_COARSE + spaced(count - _SCORED_COARSE, _SCORED_FINE)
+                chosen = np.zeros(count, bool)
+                chosen[:_SCORED_COARSE] = chosen[fine] = True
+                sites = sites[chosen[tree.rank[sites]]]
+            earlier = tree.nearest(self.points[sites], [self.neighbours], tree.rank[sites])
+            sets = np.column_stack([earlier, sites])
+            self._sets[sample] = sets if sample else sets[np.argsort(sites)]
+        return self._sets[sample]
+
+    def factorise(self, kernel: Kernel, noise: Floats) -> Conditionals:
+        earlier = np.ascontiguousarray(self._conditioning(kernel, False)[:, :-1])
+        weights, variance = _krige_all(kernel, self.points, noise, self.points, earlier)
+        return Conditionals(weights, variance + noise)
+
+    def score(self, kernel: Kernel, noise: Floats, values: Floats, sample: bool = False) -> Score:
+        sets, flat = self._conditioning(kernel, sample), lanes.flatten(kernel, self.points.shape[1])
+        by_noise, values = np.empty(sets.shape), np.ascontiguousarray(values)
+
+        def solve(part: slice) -> tuple[float, Floats]:
+            slopes = np.zeros(len(flat.variance)), np.zeros(flat.scale.shape)
+            value = lanes.score(flat, self.points, noise, values, sets[part], *slopes, by_noise[part])
+            return value, lanes.gradient_of(kernel, flat, *slopes)
+
+        value, gradient = zip(*in_parallel(solve, len(sets), _SETS_AT_ONCE // 2), strict=True)
+        slope = sums(np.maximum(sets, 0).ravel(), by_noise.ravel(), len(noise))
+        return Score(sum(value), np.sum(gradient, axis=0), slope, len(sets))
+
+    def surface(self, kernel: Kernel, noise: Floats, values: Floats) -> VecchiaSurface:
+        metric = self._prepared(kernel).metric
+        return VecchiaSurface(kernel, self.points, noise, values, metric, self.reach)
+
+    def from_others(self, posterior: Posterior) -> Others:
+        kernel, observer = posterior.kernel, posterior.sites.rows.observer
+        metric = self._prepared(kernel).metric
+        if self._others is None or not np.array_equal(self._others[0], observer):
+            visit, first = pairs(observer, self.site)
+            points = self.points[self.site[first]]
+            tree = Tree(points, metric, observer[first])
+            found = tree.nearest(points, [self.neighbours], other_than=observer[first])
+            self._others = observer, visit, first, found
+        _, visit, first, neighbours = self._others
+        points, who = self.points[self.site[first]], observer[first]
+        precision, pull = posterior.visits(visit)
+        noise = 1 / (precision + 1 / IGNORED**2)
+        values, flat = pull * noise, lanes.flatten(kernel, points.shape[1])
+        mean, variance = np.empty((2, len(points)))
+
+        def solve(part: slice) -> None:
+            weights, variance[part] = _krige(flat, points, noise, points[part], neighbours[part])
+            mean[part] = weights @ values
+
+        in_parallel(solve, len(points), 4 * _SETS_AT_ONCE)
+        shared = _shared_fraction(kernel, points, who, variance)[who] * variance
+        return Others(mean[visit], variance[visit], shared[visit])
+
+
+def _shared_fraction(kernel: Kernel, points: Floats, who: Ints, variance: Floats) -> Floats:
+    """How alike the errors at an observer's sites are, judged on random pairs of those sites.
+
+    Errors at two sites differ by no more than the field does between them.
+    """
+    count = np.bincount(who)
+    start = np.cumsum(count) - count
+    asked = np.repeat(np.arange(len(count)), np.minimum(count, 32))
+    rng = np.random.default_rng(0)
+    a = rng.integers(0, count[asked])
+    b = (a + rng.integers(1, np.maximum(count[asked], 2))) % count[asked]
+    a, b = a + start[asked], b + start[asked]
+    change = kernel.diagonal(points[a]) + kernel.diagonal(points[b])
+    change -= 2 * kernel.paired(points[a], points[b])
+    alike = np.clip(1 - change / (variance[a] + variance[b]), 0, 1)
+    return means(asked, alike, count=len(count))
+
+
+def _alike(metric: Floats, other: Floats) -> bool:
+    used = metric > 0
+    if not np.array_equal(used, other > 0):
+        return False
+    return not used.any() or bool(np.ptp(np.log(metric[used] / other[used])) < np.log(_METRIC_SLACK))
