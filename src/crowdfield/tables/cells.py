@@ -22,9 +22,8 @@ def spell(cell: Any) -> str:
 
 def as_text(column: pd.Series) -> pd.Series:
     """Any column as trimmed text, missing where it is blank."""
-    if not isinstance(column.dtype, pd.StringDtype):
-        if pd.api.types.infer_dtype(column) != "string":
-            column = column.astype(object).map(spell, na_action="ignore")
+    if pd.api.types.infer_dtype(column) != "string":
+        column = column.astype(object).map(spell, na_action="ignore")
     return trimmed(column.astype(TEXT))
 
 

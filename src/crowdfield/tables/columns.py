@@ -135,3 +135,9 @@ def guess(columns: Sequence[str], role: str, more: Sequence[str] = ()) -> str | 
 def usual_for(columns: Sequence[str], *roles: str) -> list[str]:
     """Every column that has a usual name for any of these roles."""
     return candidates(columns, [" ".join(tier for role in roles for tier in USUAL[role])])
+
+
+def ids_among(columns: Sequence[str]) -> set[str]:
+    """The columns whose names say that they hold ids."""
+    suffixed = {name for name in columns if re.search(r"(^|[\W_])(?i:id)$|[a-z]I[Dd]$", name)}
+    return suffixed | set(usual_for(columns, "observer", "item"))

@@ -37,7 +37,10 @@ def other_units(used: pd.DataFrame) -> list[str]:
     }
     unit = max(fits, key=lambda name: fits[name].sum())
     alike = fits[unit]
-    if alike.sum() < max(FEWEST_ALIKE, 0.8 * far.sum()):
+    # A plume has flanks, but nothing lies between two units.
+    distance = np.abs(level - centre)
+    others = ~alike & (distance > distance[alike].min(initial=np.inf) / 2)
+    if alike.sum() < max(FEWEST_ALIKE, 4 * others.sum()):
         return []
     return [
         f"{count(alike.sum(), 'observer')} ({listing(levels.index[alike])}) read about "

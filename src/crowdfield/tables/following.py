@@ -144,7 +144,7 @@ def combine(old: Readings, new: Readings) -> Readings:
 
 
 def _options(roles: Roles, reading: dict[str, Any]) -> Options:
-    named = {"value": roles.value, "observer": roles.observer, "item": roles.item}
+    named: dict[str, Any] = {"value": roles.value, "observer": roles.observer, "item": roles.item}
     return Options(**(named | reading), ids=columns.as_list(roles.group))
 
 

@@ -38,7 +38,7 @@ class Parser:
         if words.any() and np.isnan(numbers).all():
             raise InputError(
                 f"{first_cell(column, words)} is not a number, nor is any other cell of the "
-                f"column. The {role} must be a number: choose another column, or code it as numbers."
+                f"column. The {role} must be a number: choose another column, or recode it."
             )
         if required:
             self.reject(blank, column, f"{role} missing")

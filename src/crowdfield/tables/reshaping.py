@@ -27,8 +27,7 @@ def id_columns(names: list[str], options: Options) -> set[str]:
     """The columns that hold ids, by the user's word or by their names."""
     given = [*as_list(options.observer), *as_list(options.item), *options.ids]
     found = {column for name in given if (column := columns.lookup(names, name)) is not None}
-    found |= set(columns.usual_for(names, "observer", "item"))
-    found |= {name for name in names if re.search(r"(^|[\W_])(?i:id)$|[a-z]I[Dd]$", name)}
+    found |= columns.ids_among(names)
     return found - {columns.lookup(names, name) for name in as_list(options.value)}
 
 

@@ -77,15 +77,18 @@ class Casting:
         self.guess("value", more)
         if self.all("value"):
             return
-        found = [name for name in self.free if self._has_numbers(name)]
-        found = [name for name in found if name in self.source.quantities] or found
+        exported = [name for name in self.source.quantities if name in self.free]
+        ids = columns.ids_among(self.free)
+        found = [name for name in exported or self.free if name not in ids]
+        found = [name for name in found if self._has_numbers(name)] or exported
         if len(found) == 1:
             self.role_of[found[0]] = "value"
             self.guessed.append(found[0])
         elif not found:
             raise InputError(
                 f"No column of readings was found among {listing(self.source.columns)}. Name it "
-                "with value= (--value)."
+                "with value= (--value). A list of sensors goes with readings, as stations= "
+                "(--stations)."
             )
         else:
             wide = (
@@ -119,7 +122,7 @@ class Casting:
 
     def _has_numbers(self, name: str) -> bool:
         cells = self.source.table[name].dropna().head(SAMPLE_ROWS)
-        if columns.stem(name) in ("id", "index", "unnamed0") or not len(cells):
+        if columns.stem(name) in ("index", "unnamed0") or not len(cells):
             return False
         return any(np.isfinite(as_numbers(cells, mark)).mean() >= 0.5 for mark in ".,")
 

@@ -81,7 +81,7 @@ def unset_clocks(times: np.ndarray) -> Flags:
     if suspect.all():
         return np.zeros(len(times), bool)
     # A record that is sparse anyway, such as a census, needs a longer gap to be broken.
-    gap = 3 * np.diff(distinct[~suspect]).max(initial=YEAR)
+    gap = 3 * np.append(np.diff(distinct[~suspect]), YEAR).max()
     spell = np.r_[0, np.cumsum(np.diff(distinct) > gap)]
     return np.isin(days, distinct[~np.isin(spell, spell[~suspect])])
 

@@ -3,9 +3,9 @@
 from crowdfield.errors import InputError
 from crowdfield.tables.formats import delimited, jsons, parquet, workbook
 from crowdfield.tables.formats.archives import File
-from crowdfield.tables.sheet import Sheet
 from crowdfield.tables.formats.text import decode
 from crowdfield.tables.networks import LOGS
+from crowdfield.tables.sheet import Sheet
 from crowdfield.tables.source import Options
 
 NOT_TABLES = {

@@ -116,7 +116,7 @@ def _table(name: str, records: list[dict[str, Any]]) -> pd.DataFrame:
 
 
 def _flatten(record: dict[str, Any], path: tuple[str, ...] = ()) -> dict[tuple[str, ...], Any]:
-    flat = {}
+    flat: dict[tuple[str, ...], Any] = {}
     for key, cell in record.items():
         inner = (*path, _legible(str(key)).strip())
         flat |= _flatten(cell, inner) if isinstance(cell, dict) else {inner: cell}
@@ -125,7 +125,7 @@ def _flatten(record: dict[str, Any], path: tuple[str, ...] = ()) -> dict[tuple[s
 
 def _column(cells: list[Any]) -> pd.Series:
     kinds = set(map(type, cells)) - {type(None)}
-    if float in kinds and kinds <= {float, int} or kinds == {bool}:
+    if kinds in ({float}, {float, int}, {bool}):
         return pd.Series(cells, dtype=float)
     return trimmed(pd.Series([c if c is None else _legible(str(c)) for c in cells], dtype=TEXT))
 

@@ -14,7 +14,7 @@ from crowdfield.tables.source import SET_ASIDE
 RADIATION = re.compile(r"^\$[A-Z]{2,3}RDD,", re.MULTILINE)
 OTHER_SENTENCE = re.compile(r"#|\$(?![A-Z]{2,3}RDD)[A-Z]+,.*\*\w\w$")
 CHECKED = re.compile(r"\$(.*)\*([0-9A-Fa-f]{1,2})")
-COLUMNS = ["observer", "time", "lon", "lat", "cpm", "counts_5s", SET_ASIDE]
+COLUMNS = ["observer", "time", "lon", "lat", "cpm", "counts_5s", "altitude", SET_ASIDE]
 SAMPLE = 2**16
 
 
@@ -36,19 +36,28 @@ def _reading(line: str) -> dict[str, Any]:
     sentence = CHECKED.fullmatch(line)
     if not sentence:
         return {SET_ASIDE: "line incomplete"}
-    if functools.reduce(operator.xor, sentence[1].encode(), 0) != int(sentence[2], 16):
+    # Logs with a stray minus sign before a coordinate may have a checksum without it.
+    if int(sentence[2], 16) not in (
+        _checksum(sentence[1]),
+        _checksum(sentence[1].replace(",-", ",")),
+    ):
         return {SET_ASIDE: "checksum wrong"}
     try:
         _, device, time, cpm, counts, _, counted, *gps = sentence[1].split(",")
-        lat, north_south, lon, east_west, _, fixed, *_ = gps
+        lat, north_south, lon, east_west, altitude, fixed, *_ = gps
         reading = {"observer": device, "time": time, "cpm": float(cpm), "counts_5s": float(counts)}
         if fixed != "A":
             return reading | {SET_ASIDE: "no GPS fix"}
         reading |= {"lon": _degrees(lon, east_west), "lat": _degrees(lat, north_south)}
+        reading["altitude"] = float(altitude)
     except ValueError:
-        return {SET_ASIDE: "line incomplete"}
+        return {SET_ASIDE: "line garbled"}
     # The count is void until the counter has run for a whole minute.
     return reading | {SET_ASIDE: None if counted == "A" else "count void"}
+
+
+def _checksum(body: str) -> int:
+    return functools.reduce(operator.xor, body.encode(), 0)
 
 
 def _degrees(packed: str, hemisphere: str) -> float:

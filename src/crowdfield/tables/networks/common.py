@@ -95,8 +95,7 @@ def export(sheet: Sheet, network: str, quantities: Mapping[str, Any], **about: A
     for name in table.columns.intersection(["observer", NETWORK, MEASURES, LOCATION]):
         table[name] = as_text(table[name]).array
     for name in table.columns.intersection(["lon", "lat", *quantities]):
-        if table[name].dtype == object:
-            table[name] = as_numbers(table[name])
+        table[name] = as_numbers(table[name])
     if {"lon", "lat"} <= set(table) and table["lon"].isna().all():
         table = table.drop(columns=["lon", "lat"])
     order = dict.fromkeys(name for name in [*FIRST, *quantities, *table] if name in table)

@@ -7,6 +7,7 @@ from crowdfield.tables import columns
 from crowdfield.tables.cells import ID_SEPARATOR, as_text, holds
 from crowdfield.tables.messages import count, listing
 from crowdfield.tables.networks.common import LOCATION, MEASURES, NETWORK
+from crowdfield.tables.numbers import as_numbers
 from crowdfield.tables.source import Options, Source
 
 WEATHER = ("humidity", "temperature", "pressure")
@@ -21,9 +22,7 @@ def share_weather(source: Source) -> None:
         return
     rows = table[[NETWORK, LOCATION, "time"]].reset_index(drop=True).dropna().sort_values("time")
     for quantity in (name for name in WEATHER if name in source.quantities):
-        if table[quantity].dtype.kind not in "iuf":
-            continue
-        known = table[quantity].to_numpy(float, copy=True)
+        known = as_numbers(table[quantity]).copy()
         lacks = ~_measuring(table, [quantity])[rows.index]
         givers = rows.assign(shared=known[rows.index]).dropna()
         nearest = pd.merge_asof(

@@ -2,14 +2,35 @@
 
 from typing import Any
 
+import pandas as pd
+
 from crowdfield.tables.cells import as_text
 from crowdfield.tables.networks.common import Columns, by_quantity, export, file_stem, from_records
 from crowdfield.tables.sheet import Sheet
+from crowdfield.tables.times import read_stamps, to_utc
 
 NAMES = {"relativehumidity": "humidity"}
+HOUR = pd.Timedelta(hours=1)
 
 
 def from_table(sheet: Sheet) -> Sheet | None:
+    archived = Columns(sheet).has("locationid")
+    if (converted := _convert(sheet)) and archived:
+        sheet.table["time"] = _starts(sheet.table).array
+        sheet.notes.append("OpenAQ stamps the end of each interval; times were moved to its start.")
+    return converted
+
+
+def _starts(table: pd.DataFrame) -> pd.Series:
+    """An interval is a series' least spacing if that is a day or under an hour, or else an hour."""
+    ends = pd.Series(to_utc(read_stamps(table["time"], None), "UTC"))
+    series = [pd.Series(table[name].fillna("").array) for name in ("observer", "measures")]
+    gaps = ends.sort_values().groupby(series).diff().sort_index()
+    least = gaps.where(gaps > pd.Timedelta(0)).groupby(series).transform("min")
+    return ends - least.where((least < HOUR) | (least == 24 * HOUR), HOUR)
+
+
+def _convert(sheet: Sheet) -> Sheet | None:
     cells = Columns(sheet)
     unit, time = cells.first("unit", "units"), cells.first("utc", "datetimeutc", "datetime")
     own = cells.has("locationid") or cells.has("location", "utc", "local")
@@ -50,4 +71,4 @@ def from_json(name: str, document: Any) -> Sheet | None:
         }
         for result in document["results"]
     ]
-    return from_table(from_records(name, records))
+    return _convert(from_records(name, records))

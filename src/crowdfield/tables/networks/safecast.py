@@ -27,5 +27,5 @@ def from_table(sheet: Sheet) -> Sheet | None:
         lon=cells["longitude"],
         lat=cells["latitude"],
         measures=measures,
-        set_aside=np.where(counts & (as_numbers(cells["value"]) < 0), "negative count", None),
+        set_aside=np.where(counts & (as_numbers(cells["value"]) < 0), "negative count", ""),
     )
