@@ -26,13 +26,19 @@ KERNELS = {
 
 def problem(width=3, effects=True, sites=SITES, count=ROWS):
     rng = np.random.default_rng(1)
-    points = rng.normal(size=(sites, width)) if width > 1 else np.arange(sites, dtype=float)[:, None]
+    points = (
+        rng.normal(size=(sites, width)) if width > 1 else np.arange(sites, dtype=float)[:, None]
+    )
     site = np.r_[np.arange(sites), rng.integers(0, sites, count - sites)]
     observer = rng.integers(0, OBSERVERS, count)
-    rows = Rows(rng.normal(size=count), rng.uniform(0.5, 1.5, count), rng.uniform(0.1, 1, count), observer)
+    rows = Rows(
+        rng.normal(size=count), rng.uniform(0.5, 1.5, count), rng.uniform(0.1, 1, count), observer
+    )
     if effects:
         design = sparse.hstack([indicator(observer, OBSERVERS), rng.normal(size=(count, 1))], "csr")
-        rows = replace(rows, effects=sparse.csr_array(design), effect_variance=rng.uniform(0.2, 2, 7))
+        rows = replace(
+            rows, effects=sparse.csr_array(design), effect_variance=rng.uniform(0.2, 2, 7)
+        )
     return points, site, rows
 
 
@@ -58,7 +64,10 @@ def test_exact_solver_equals_scikit_learn():
     rows, queries = replace(rows, gain=np.ones(ROWS)), points[:5] + 0.3
     ours = 2.0 * k.matern(1.5, [0.5, 1, 2]) + k.squared_exponential(0.7) * k.matern(2.5, 3)
     theirs = 2.0 * sk.Matern([0.5, 1, 2], nu=1.5) + sk.RBF(0.7) * sk.Matern(3, nu=2.5)
-    ours, theirs = ours + k.matern(0.5, 2) + k.linear(), theirs + sk.Matern(2, nu=0.5) + sk.DotProduct(0)
+    ours, theirs = (
+        ours + k.matern(0.5, 2) + k.linear(),
+        theirs + sk.Matern(2, nu=0.5) + sk.DotProduct(0),
+    )
     with np.errstate(divide="ignore"):
         judge = GaussianProcessRegressor(theirs, alpha=rows.variance, optimizer=None)
         judge.fit(points[site], rows.y)
@@ -80,7 +89,9 @@ def test_evidence_and_posterior_equal_the_dense_formulas(make, kernel, width):
     weights = np.linalg.solve(covariance, cross.T).T
     mean, variance = solver.condition(kernel, rows).surface.predict(queries)
     np.testing.assert_allclose(mean, weights @ rows.y, atol=1e-6)
-    np.testing.assert_allclose(variance, kernel.diagonal(queries) - (weights * cross).sum(1), atol=1e-6)
+    np.testing.assert_allclose(
+        variance, kernel.diagonal(queries) - (weights * cross).sum(1), atol=1e-6
+    )
 
 
 @pytest.mark.parametrize(
@@ -102,7 +113,11 @@ def test_gradients_equal_finite_differences(make, kernel, width):
         assert claimed == pytest.approx(slope(moved), abs=1e-4)
     way = rng.normal(size=ROWS)
     assert found.log_variance @ way == pytest.approx(
-        slope(lambda h: solver.evidence(kernel, replace(rows, variance=rows.variance * np.exp(h * way)))),
+        slope(
+            lambda h: solver.evidence(
+                kernel, replace(rows, variance=rows.variance * np.exp(h * way))
+            )
+        ),
         abs=1e-4,
     )
     assert found.gain @ way == pytest.approx(
@@ -110,14 +125,18 @@ def test_gradients_equal_finite_differences(make, kernel, width):
     )
 
 
-@pytest.mark.parametrize(("make", "kernel", "width"), [*CASES[:-1], (Independent, 1.2 * k.white(), 1)])
+@pytest.mark.parametrize(
+    ("make", "kernel", "width"), [*CASES[:-1], (Independent, 1.2 * k.white(), 1)]
+)
 def test_prediction_from_others_equals_a_fit_without_the_observer(make, kernel, width):
     points, site, rows = problem(width, effects=False)
     others = make(points, site).condition(kernel, rows).from_others()
     for observer in range(OBSERVERS):
         own = rows.observer == observer
         without = replace(rows, variance=np.where(own, 1e14, rows.variance))
-        mean, variance = Exact(points, site).condition(kernel, without).surface.predict(points[site[own]])
+        mean, variance = (
+            Exact(points, site).condition(kernel, without).surface.predict(points[site[own]])
+        )
         np.testing.assert_allclose(others.mean[own], mean, atol=1e-5)
         np.testing.assert_allclose(others.variance[own], variance, atol=1e-5)
 
@@ -139,8 +158,15 @@ def test_few_neighbours_and_many_effects_stay_near_the_exact_answer():
     points, site, rows = problem(2, effects=False, sites=800, count=1000)
     kernel, rng = k.matern(1.5, 0.5), np.random.default_rng(3)
     observer = rng.integers(0, 50, 1000)
-    rows = replace(rows, variance=rows.variance / 10, effects=indicator(observer, 50), effect_variance=np.ones(50))
-    rows = replace(rows, y=np.linalg.cholesky(dense_covariance(kernel, points, site, rows)) @ rows.y)
+    rows = replace(
+        rows,
+        variance=rows.variance / 10,
+        effects=indicator(observer, 50),
+        effect_variance=np.ones(50),
+    )
+    rows = replace(
+        rows, y=np.linalg.cholesky(dense_covariance(kernel, points, site, rows)) @ rows.y
+    )
     exact, local = (make(points, site).condition(kernel, rows) for make in (Exact, Vecchia))
     np.testing.assert_allclose(local.effects, exact.effects, atol=0.05)
     (mean, variance), (near, _) = (p.surface.predict(points[:200] + 0.05) for p in (exact, local))
@@ -150,15 +176,23 @@ def test_few_neighbours_and_many_effects_stay_near_the_exact_answer():
 def test_folding_private_effects_into_noise_changes_nothing():
     points, site, rows = problem(effects=False)
     codes = np.r_[np.zeros(20, int), np.arange(1, ROWS - 19)]
-    rows = replace(rows, effects=indicator(codes, ROWS - 19), effect_variance=np.full(ROWS - 19, 0.7))
+    rows = replace(
+        rows, effects=indicator(codes, ROWS - 19), effect_variance=np.full(ROWS - 19, 0.7)
+    )
     solver, kernel = Exact(points, site), KERNELS["rough"]
     assert rows.folded().effects.shape[1] == 1
-    assert solver.evidence(kernel, rows.folded()).value == pytest.approx(solver.evidence(kernel, rows).value)
+    assert solver.evidence(kernel, rows.folded()).value == pytest.approx(
+        solver.evidence(kernel, rows).value
+    )
 
 
 def test_tree_finds_what_brute_force_finds():
     rng = np.random.default_rng(4)
-    points, owner, metric = rng.normal(size=(700, 3)), rng.integers(0, 5, 700), np.array([1, 0, 3.0])
+    points, owner, metric = (
+        rng.normal(size=(700, 3)),
+        rng.integers(0, 5, 700),
+        np.array([1, 0, 3.0]),
+    )
     tree = Tree(points, metric, owner)
     found = tree.nearest(points, [7], before=tree.rank, other_than=owner)
     distance = np.linalg.norm((points[:, None] - points) * metric, axis=2)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from crowdfield.arrays import Floats
 from crowdfield.errors import InputError
@@ -180,8 +181,6 @@ class Linearised:
 
 def _squared_distances(a: Floats, b: Floats, exactly: bool = False) -> Floats:
     if exactly or a.shape[1] <= 8:  # differences lose no digits; products are faster when wide
-        from scipy.spatial.distance import cdist
-
         return cdist(a, b, "sqeuclidean")
     return np.maximum(np.sum(a**2, 1)[:, None] + np.sum(b**2, 1) - 2 * a @ b.T, 0)
 

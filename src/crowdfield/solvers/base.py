@@ -8,12 +8,14 @@ from typing import Protocol
 import numpy as np
 from scipy import linalg
 from scipy.sparse.linalg import LinearOperator, cg
+from scipy.spatial.distance import cdist
 
-from crowdfield.arrays import Floats, Ints, sums
+from crowdfield.arrays import Floats, Ints, pairs, sums
 from crowdfield.field.kernels import Kernel
 from crowdfield.solvers.rows import LEAST_NOISE, Collapsed, Evidence, Others, Rows
 
 LOG_2PI = float(np.log(2 * np.pi))
+_MOST_COMPARED = 1500  # beyond this, a tree beats comparing every pair of points
 
 
 class Covariance(Protocol):
@@ -72,6 +74,22 @@ class Solver(ABC):
 
     def prepare(self, kernel: Kernel) -> None:  # noqa: B027
         """Adapt to a kernel, before a search that starts from it."""
+
+    def nearest_others(self, kernel: Kernel, observer: Ints, count: int) -> Ints:
+        """For each row, the nearest rows of other observers; -1 where there are too few."""
+        visit, first = pairs(observer, self.site)
+        points, who = self.points[self.site[first]], observer[first]
+        metric = kernel.metric(points.shape[1])
+        if len(points) > _MOST_COMPARED:
+            from crowdfield.solvers.tree import Tree
+
+            found = Tree(points, metric, who).nearest(points, [count], other_than=who)
+        else:
+            distance = cdist(points * metric, points * metric)
+            distance[who == who[:, None]] = np.inf
+            found = np.argsort(distance, kind="stable")[:, :count]
+            found[np.isinf(np.take_along_axis(distance, found, axis=1))] = -1
+        return np.where(found < 0, -1, first[found])[visit]
 
     def condition(self, kernel: Kernel, rows: Rows) -> "Posterior":
         return Posterior(self, kernel, Collapsed(rows, self.site, len(self.points)))

@@ -15,7 +15,9 @@ class DiagonalPlusConstant:
         self.own, level = _variances(kernel)
         self.precision = 1 / (self.own + noise)
         self.level_doubt = 1 / (1 / level + self.precision.sum())
-        self.log_determinant = float(np.log(level / self.level_doubt) - np.log(self.precision).sum())
+        self.log_determinant = float(
+            np.log(level / self.level_doubt) - np.log(self.precision).sum()
+        )
 
     def level(self, values: Floats) -> Floats:
         return self.level_doubt * (self.precision @ values)

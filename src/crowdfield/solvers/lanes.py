@@ -276,9 +276,16 @@ def score(
     place, diagonal = np.empty((len(kernel.columns), size, LANES)), np.empty((size, LANES))
     terms = np.empty((len(kernel.variance), packed, LANES))
     separations = np.empty((max(len(kernel.shape), 1), packed, LANES))
-    lower, slope, pull = np.empty((packed, LANES)), np.empty((packed, LANES)), np.empty((packed, LANES))
+    lower, slope, pull = (
+        np.empty((packed, LANES)),
+        np.empty((packed, LANES)),
+        np.empty((packed, LANES)),
+    )
     u, h, z = np.empty((size, LANES)), np.empty((size, LANES)), np.empty((size, LANES))
-    neighbours, targets = np.empty((LANES, size - 1), sets.dtype), np.empty((LANES, points.shape[1]))
+    neighbours, targets = (
+        np.empty((LANES, size - 1), sets.dtype),
+        np.empty((LANES, points.shape[1])),
+    )
     running, total = np.empty(LANES), 0.0
     for start in range(0, len(sets), LANES):
         live = min(LANES, len(sets) - start)

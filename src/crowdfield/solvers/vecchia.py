@@ -175,7 +175,9 @@ class Vecchia(Solver):
 
         def solve(part: slice) -> tuple[float, Floats]:
             slopes = np.zeros(len(flat.variance)), np.zeros(flat.scale.shape)
-            value = lanes.score(flat, self.points, noise, values, sets[part], *slopes, by_noise[part])
+            value = lanes.score(
+                flat, self.points, noise, values, sets[part], *slopes, by_noise[part]
+            )
             return value, lanes.gradient_of(kernel, flat, *slopes)
 
         value, gradient = zip(*in_parallel(solve, len(sets), _SETS_AT_ONCE // 2), strict=True)
@@ -186,16 +188,23 @@ class Vecchia(Solver):
         metric = self._prepared(kernel).metric
         return VecchiaSurface(kernel, self.points, noise, values, metric, self.reach)
 
-    def from_others(self, posterior: Posterior) -> Others:
-        kernel, observer = posterior.kernel, posterior.sites.rows.observer
+    def _visits(self, kernel: Kernel, observer: Ints) -> tuple[Ints, Ints, Ints]:
+        """Each row's visit (an observer at a site), a row of each, and others' nearest visits."""
         metric = self._prepared(kernel).metric
         if self._others is None or not np.array_equal(self._others[0], observer):
             visit, first = pairs(observer, self.site)
-            points = self.points[self.site[first]]
-            tree = Tree(points, metric, observer[first])
-            found = tree.nearest(points, [self.neighbours], other_than=observer[first])
+            points, who = self.points[self.site[first]], observer[first]
+            found = Tree(points, metric, who).nearest(points, [self.neighbours], other_than=who)
             self._others = observer, visit, first, found
-        _, visit, first, neighbours = self._others
+        return self._others[1:]
+
+    def nearest_others(self, kernel: Kernel, observer: Ints, count: int) -> Ints:
+        visit, first, found = self._visits(kernel, observer)
+        return np.r_[first, -1].astype(np.int32)[found[:, :count]][visit]
+
+    def from_others(self, posterior: Posterior) -> Others:
+        kernel, observer = posterior.kernel, posterior.sites.rows.observer
+        visit, first, neighbours = self._visits(kernel, observer)
         points, who = self.points[self.site[first]], observer[first]
         precision, pull = posterior.visits(visit)
         noise = 1 / (precision + 1 / IGNORED**2)
@@ -233,4 +242,6 @@ def _alike(metric: Floats, other: Floats) -> bool:
     used = metric > 0
     if not np.array_equal(used, other > 0):
         return False
-    return not used.any() or bool(np.ptp(np.log(metric[used] / other[used])) < np.log(_METRIC_SLACK))
+    return not used.any() or bool(
+        np.ptp(np.log(metric[used] / other[used])) < np.log(_METRIC_SLACK)
+    )

@@ -1,0 +1,98 @@
+"""From checked readings to the arrays and the field that a model works on."""
+
+import numpy as np
+import pandas as pd
+
+from crowdfield.arrays import Ints, number, pairs
+from crowdfield.field import menu
+from crowdfield.field.clock import seconds
+from crowdfield.field.kernels import Kernel
+from crowdfield.field.space import Space
+from crowdfield.field.transforms import Transform
+from crowdfield.observers.base import Model, Observations
+from crowdfield.solvers.fields import Field, PlainField
+from crowdfield.solvers.network import NetworkField
+from crowdfield.tables.readings import CONDITION
+
+_SHARED_PLACES = 0.1  # with this share of places seen by several observers, a nugget shows
+_STEPS_PER_STATION = 2.0  # with fewer, observers are taken to move
+
+
+def observe(used: pd.DataFrame, space: Space, transform: Transform) -> tuple[Observations, Ints]:
+    """The observations, and the position in `used` of each of their rows."""
+    observer = used["observer"].cat.codes.to_numpy(np.int64)
+    place = _places(used, space)
+    stamps = seconds(used["time"]) if "time" in used else None
+    moment = place if stamps is None else _ranks(stamps)
+    order = np.lexsort((place, observer * (moment.max() + 1) + moment))
+    observer, place, used = observer[order], place[order], used.iloc[order]
+    step = np.zeros(len(used), int)
+    if space.clock is not None:
+        step = _ranks(space.clock.snapped(used["time"]))
+    site, first = pairs(step, place)
+
+    y, stated = transform.forward(used["value"].to_numpy()), None
+    if "sd" in used:
+        stated = (used["sd"].to_numpy() / transform.slope(y)) ** 2
+    ids, group_ids = used["observer"].cat.categories, pd.Index([None])
+    group = np.zeros(len(ids), int)
+    if "group" in used:
+        group[observer], group_ids = used["group"].cat.codes, used["group"].cat.categories
+    names = [column for column in used if column.startswith(CONDITION)]
+    data = Observations(
+        y=y,
+        stated=stated,
+        observer=observer,
+        ids=ids,
+        group=group,
+        group_ids=group_ids,
+        site=site,
+        place=place,
+        points=space.points(used.iloc[first], snap=True),
+        stamps=None if stamps is None else stamps[order],
+        conditions=used[names].to_numpy(float),
+        condition_names=tuple(name.removeprefix(CONDITION) for name in names),
+        space=space,
+        transform=transform,
+    )
+    return data, order
+
+
+def field_for(data: Observations, model: Model, learned: Kernel | None = None) -> Field:
+    """The field that suits the data's shape. `learned` is an earlier fit's kernel."""
+    space, places = data.space, int(data.place.max()) + 1
+    _, stations = pairs(data.observer, data.place)
+    shared = np.mean(np.bincount(data.place[stations]) > 1) >= _SHARED_PLACES
+    nugget = data.stated is not None or bool(shared)
+    if (given := model._kernel(space)) is not None:
+        choices = menu.Menu(given)
+    elif space.clock is None:
+        choices = menu.lasting(space, nugget)
+    elif places > 1 and len(data.points) >= _STEPS_PER_STATION * places:
+        return NetworkField(
+            space, data.points, data.site, data.place, data.observer, nugget, model.solver, learned
+        )
+    else:
+        choices = menu.moving(space, nugget)
+    return PlainField(data.points, data.site, choices, model.solver, learned)
+
+
+def _ranks(values: np.ndarray) -> Ints:
+    return pd.factorize(values, sort=True)[0]
+
+
+def _places(used: pd.DataFrame, space: Space) -> Ints:
+    """Number the distinct places, features and items. An item's features are its own."""
+    if space.items is not None and space.places is None:
+        return used["item"].cat.codes.to_numpy(np.int64)
+    columns = [*(["x", "y"] if space.places is not None else []), *space.feature_names]
+    keys = [used[column].to_numpy() for column in columns]
+    if space.items is not None:
+        keys.append(used["item"].cat.codes.to_numpy())
+    place = np.zeros(len(used), np.int64)
+    if len(keys) > 4:
+        return number(*keys)[0]
+    for key in keys:  # hashing is much faster than sorting when places repeat
+        ranks = _ranks(key)
+        place = _ranks(place * (ranks.max() + 1) + ranks)
+    return place

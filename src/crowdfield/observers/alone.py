@@ -1,0 +1,65 @@
+"""A single observer, whom nobody can check."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from crowdfield.arrays import Floats
+from crowdfield.observers.base import Findings, Observations
+from crowdfield.observers.standing import Lines, Standing
+from crowdfield.solvers.base import Surface
+from crowdfield.solvers.fields import Effort, Field
+from crowdfield.solvers.rows import Others, Rows
+
+
+@dataclass(frozen=True)
+class Grainy:
+    """A surface with fine-scale variation of its own at every point."""
+
+    smooth: Surface
+    grain: float
+
+    def predict(self, points: Floats) -> tuple[Floats, Floats]:
+        mean, variance = self.smooth.predict(points)
+        return mean, variance + self.grain
+
+    def errors(self, points: Floats, count: int, rng: np.random.Generator) -> Floats:
+        own = np.sqrt(self.grain) * rng.standard_normal((len(points), count))
+        return self.smooth.errors(points, count, rng) + own
+
+
+class Alone:
+    def __init__(self, data: Observations) -> None:
+        self.data = data
+        self.variance = np.full(len(data.y), 0.05) if data.stated is None else data.stated
+
+    def rows(self) -> Rows:
+        return Rows(self.data.y, np.ones(len(self.data.y)), self.variance, self.data.observer)
+
+    def refine(self, field: Field, turn: int) -> bool:
+        field.solve(self.rows(), Effort.FORM, scale_noise=self.data.stated is None)
+        self.variance = self.variance * field.noise_scale
+        return True
+
+    def conclude(self, field: Field) -> tuple[Surface, Findings]:
+        data, noise = self.data, np.median(self.variance, keepdims=True)
+        surface = field.solve(self.rows()).surface
+        notes = []
+        if data.stated is None:
+            surface = Grainy(surface, float(noise[0]))
+            notes.append(
+                "With one observer, noise cannot be told from fine-scale variation, "
+                "so the intervals count all of it."
+            )
+        zero, one, unknown = np.zeros(1), np.ones(1), np.full(len(data.y), np.nan)
+        standing = Standing(data.mean(data.y), zero, one, one, one, noise, one, one)
+        table = standing.table(data.ids, data.counts, data.transform)
+        table["verdict"], table["reason"] = (
+            "unchecked",
+            "There is no other observer to compare with.",
+        )
+        others = Others(unknown, unknown, unknown)
+        weight = np.ones(len(data.y))
+        return surface, Findings(
+            table, Lines(zero, one, noise), others, data.y, weight, notes=notes
+        )

@@ -1,0 +1,115 @@
+"""What an observer model is given, and what it must answer."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+import pandas as pd
+
+from crowdfield.arrays import Floats, Ints, means
+from crowdfield.field.kernels import Kernel
+from crowdfield.field.space import Space
+from crowdfield.field.transforms import Transform
+from crowdfield.solvers.base import Surface
+from crowdfield.solvers.fields import Field
+from crowdfield.solvers.rows import Others, Rows
+
+
+@dataclass(frozen=True)
+class Observations:
+    """Readings as arrays, sorted by observer and then by time, on the working scale."""
+
+    y: Floats
+    stated: Floats | None  # the variance that each reading claims
+    observer: Ints
+    ids: pd.Index  # the caller's id of each observer
+    group: Ints  # of each observer
+    group_ids: pd.Index
+    site: Ints
+    place: Ints  # the site, whatever the time
+    points: Floats  # of each site
+    stamps: Floats | None  # seconds since 1970, also when the field pools times
+    conditions: Floats  # a column for each, in the user's units; NaN where blank
+    condition_names: tuple[str, ...]
+    space: Space
+    transform: Transform
+
+    @property
+    def observers(self) -> int:
+        return len(self.ids)
+
+    @cached_property
+    def counts(self) -> Ints:
+        return np.bincount(self.observer, minlength=self.observers)
+
+    def mean(self, values: Floats, weights: Floats | None = None) -> Floats:
+        """The mean of each observer's rows."""
+        return means(self.observer, values, weights, self.observers)
+
+
+class Responses(Protocol):
+    """What each observer would report. Plain data, so that it can be saved."""
+
+    def __call__(
+        self, observer: int, truth: Floats, points: Floats | None, conditions: Floats | None
+    ) -> tuple[Floats, Floats]:
+        """The mean and noise variance of a report at each truth, on the working scale.
+
+        Without points or conditions (a column each, NaN where blank), typical ones are meant.
+        """
+        ...
+
+
+@dataclass(frozen=True)
+class Findings:
+    """A model's conclusions about the observers."""
+
+    observers: pd.DataFrame  # as `Fit.observers`; see `standing.observer_table`
+    responses: Responses
+    others: Others
+    corrected: Floats  # each row as a reading of the truth, on the working scale
+    weight: Floats  # each row's say, where a sound reading has 1
+    faults: pd.DataFrame | None = None  # as `Fit.faults`; by default, one row for each verdict
+    fitted: dict[str, str] = field(default_factory=dict)  # for the summary
+    notes: list[str] = field(default_factory=list)
+    memory: dict[str, Any] = field(default_factory=dict)  # arrays from which an update starts
+
+
+class Beliefs(Protocol):
+    """A model's current view of the observers, which the loop refines turn by turn."""
+
+    def refine(self, field: Field, turn: int) -> bool:
+        """Learn from the field, and let the field learn. True once nothing more changes."""
+        ...
+
+    def rows(self) -> Rows:
+        """The readings as a linear Gaussian problem, under the current beliefs."""
+        ...
+
+    def conclude(self, field: Field) -> tuple[Surface, Findings]: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model:
+    """An observer model with its settings.
+
+    `kernel` replaces the kernel that would be chosen; its parameters are still learned, from the
+    given ones, with coordinates and values scaled to unit spread. `solver` is "auto", "exact" or
+    "vecchia".
+    """
+
+    kernel: Kernel | None = None
+    solver: str = "auto"
+
+    name: ClassVar[str]
+    _pools_time: ClassVar[bool] = True
+    _most_turns: ClassVar[int] = 30
+
+    def _kernel(self, space: Space) -> Kernel | None:
+        """The kernel to learn, or None to choose one by evidence."""
+        return self.kernel.over(space.lasting or space.time) if self.kernel else None
+
+    def _beliefs(self, data: Observations, memory: dict[str, Any]) -> Beliefs:
+        """First beliefs. `memory` is empty, or an earlier fit's `Findings.memory`."""
+        raise NotImplementedError

@@ -1,0 +1,5 @@
+from crowdfield.observers.base import Model
+
+
+class Crowd(Model):
+    name = "crowd"

@@ -1,0 +1,63 @@
+"""Where each observer stands, in the user's units: the table that every model fills."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from crowdfield.arrays import Floats
+from crowdfield.field.transforms import Transform
+
+VERDICTS = (
+    *("ok", "biased", "scaled", "curved", "inverted", "noisy", "drifting", "shifted", "stuck"),
+    *("unrelated", "conditional", "colluding", "unchecked"),
+)
+_Z95 = 1.959964
+
+
+@dataclass(frozen=True)
+class Standing:
+    """Each observer's response, on the working scale, near the truth that it typically sees."""
+
+    typical: Floats
+    offset: Floats
+    offset_sd: Floats
+    gain: Floats
+    gain_sd: Floats
+    noise: Floats  # a variance
+    trust: Floats
+    usefulness: Floats
+
+    def table(self, ids: pd.Index, readings: Floats, transform: Transform) -> pd.DataFrame:
+        """`Fit.observers`, but for `verdict` and `reason`."""
+        truth, reported = transform.unbounded(self.typical), self.typical + self.offset
+        stretch = transform.slope(reported) / transform.slope(self.typical)
+        reach, gain_reach = _Z95 * self.offset_sd, _Z95 * self.gain_sd
+        columns = {
+            "readings": readings,
+            "trust": np.clip(self.trust, 0, 1),
+            "usefulness": np.clip(self.usefulness, 0, 1),
+            "bias": transform.unbounded(reported) - truth,
+            "bias_lower": transform.unbounded(reported - reach) - truth,
+            "bias_upper": transform.unbounded(reported + reach) - truth,
+            "gain": self.gain * stretch,
+            "gain_lower": (self.gain - gain_reach) * stretch,
+            "gain_upper": (self.gain + gain_reach) * stretch,
+            "noise_sd": np.sqrt(self.noise) * transform.slope(reported),
+        }
+        return pd.DataFrame(columns, index=ids.rename("observer"))
+
+
+@dataclass(frozen=True)
+class Lines:
+    """Responses that are straight lines: intercept + gain * truth, plus noise."""
+
+    intercept: Floats
+    gain: Floats
+    noise: Floats
+
+    def __call__(
+        self, observer: int, truth: Floats, points: Floats | None, conditions: Floats | None
+    ) -> tuple[Floats, Floats]:
+        mean = self.intercept[observer] + self.gain[observer] * truth
+        return mean, np.full(len(truth), self.noise[observer])

@@ -1,0 +1,147 @@
+"""A kernel's parameters by marginal likelihood, and its form by evidence."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import optimize
+
+from crowdfield.arrays import Floats
+from crowdfield.field.kernels import Kernel
+from crowdfield.field.menu import Menu
+from crowdfield.solvers.base import Solver
+from crowdfield.solvers.rows import IGNORED, Collapsed, Rows
+
+# Values and coordinates have unit spread, so these hold whatever the user's units.
+VARIANCES, LENGTHS, NOISE_SCALES = (1e-9, 1e3), (1e-5, 1e4), (1e-8, 1e4)
+_VAGUE_SD = 4.0  # of each log parameter: it decides only where the data cannot
+_RELEVANCE_SD = 1.0  # of a factor's log lengths about their mean
+_PRICE_OF_A_TERM = 3.0  # nats
+_START_LENGTHS = 3.0 ** np.arange(-4, 2)
+
+
+@dataclass(frozen=True)
+class Learned:
+    kernel: Kernel
+    noise_scale: float = 1.0
+    merit: float = -np.inf  # the log posterior, less the price of the kernel's terms
+
+
+class Objective:
+    """The likelihood of fixed rows as a function of the kernel and of one scale on their noise."""
+
+    def __init__(self, solver: Solver, rows: Rows, scale_noise: bool) -> None:
+        sites = Collapsed(rows, solver.site, len(solver.points))
+        self.solver, self.noise, self.scale_noise = solver, sites.noise, scale_noise
+        self.values, self.scatter = (sites.gather @ rows.y)[:, None], sites.scatter(rows.y)
+        self.repeats = np.sum(rows.variance < IGNORED) - np.sum(sites.noise < IGNORED / len(rows.y))
+
+    def __call__(self, kernel: Kernel, scale: float) -> tuple[float, Floats, int]:
+        noise = self.noise * scale
+        score = self.solver.score(kernel, noise, self.values, sample=True)
+        share = score.count / len(noise)
+        ignored = np.mean(self.noise >= IGNORED / len(noise))  # their density ignores the scale
+        free = share * self.repeats - ignored * score.count
+        value = score.value - (free * np.log(scale) + share * self.scatter / scale) / 2
+        by_scale = score.noise @ noise - (free - share * self.scatter / scale) / 2
+        return value, np.r_[score.kernel, by_scale * self.scale_noise], score.count
+
+    def maximise(self, start: Learned, tolerance: float = 0.02) -> Learned:
+        """Climb until a step gains fewer nats than `tolerance`."""
+        kernel, prior = start.kernel, _Prior(start.kernel)
+        origin = np.r_[kernel.parameters, np.log(start.noise_scale)]
+        origin = np.clip(origin, prior.low, prior.high)
+        best: list[tuple[float, Floats]] = []
+
+        def climb(x: Floats) -> tuple[float, Floats, int]:
+            value, gradient, count = self(kernel.with_parameters(x[:-1]), float(np.exp(x[-1])))
+            penalty, pull = prior(x)
+            if not best or value - penalty > best[0][0]:
+                best[:] = [(value - penalty, x.copy())]
+            return value - penalty, (gradient - pull) * prior.free, count
+
+        first = climb(origin)
+        unit = first[2] ** 0.5 / 3  # a unit step then moves each parameter by a few standard errors
+
+        def loss(step: Floats) -> tuple[float, Floats]:
+            try:
+                value, gradient, _ = climb(origin + step / unit) if step.any() else first
+            except np.linalg.LinAlgError:
+                return 1e12, np.zeros(len(step))
+            return first[0] - value, -gradient / unit
+
+        gains = [0.0]
+
+        def stop_when_flat(_: Floats) -> None:
+            gains.append(best[0][0] - first[0])
+            if len(gains) > 2 and gains[-1] - gains[-3] < tolerance * max(unit / 5, 1):
+                raise StopIteration
+
+        bounds = optimize.Bounds((prior.low - origin) * unit, (prior.high - origin) * unit)
+        optimize.minimize(
+            loss,
+            np.zeros(len(origin)),
+            jac=True,
+            method="L-BFGS-B",
+            bounds=bounds,
+            callback=stop_when_flat,
+            options={"maxiter": 60, "gtol": tolerance},
+        )
+        value, x = best[0]
+        return Learned(kernel.with_parameters(x[:-1]), float(np.exp(x[-1])), value - prior.price)
+
+    def begin(self, start: Kernel) -> Learned:
+        """Start from the data's own variance, and from the best of several lengths."""
+        precision = 1 / (self.noise + np.median(self.noise))
+        variance = max(float(np.average(self.values[:, 0] ** 2, weights=precision)), 1e-6)
+        terms = (
+            replace(t, variance=t.variance * variance) if t.factors else t for t in start.terms
+        )
+        kernel = Kernel(tuple(terms))
+        self.solver.prepare(kernel)
+        tried = [_stretched(kernel, ratio) for ratio in _START_LENGTHS]
+        return self.maximise(Learned(max(tried, key=lambda k: self(k, 1.0)[0])), tolerance=0.3)
+
+    def choose(self, menu: Menu, start: Learned) -> Learned:
+        """Make each of the menu's moves that raises the evidence."""
+        best = self.maximise(start, tolerance=0.3)
+        for move in menu.moves:
+            offers = [self.maximise(replace(best, kernel=k), 0.3) for k in move(best.kernel)]
+            best = max([best, *offers], key=lambda learned: learned.merit)
+        return self.maximise(best)
+
+
+class _Prior:
+    """Bounds and weak priors on the log parameters, of which the last is the noise's scale."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        limits, self.groups, free = [], [], []
+        for term in kernel.terms:
+            limits.append(VARIANCES)
+            free.append(bool(term.factors))  # one data set cannot show the variance of its mean
+            for factor in term.factors:
+                self.groups.append(slice(len(limits), len(limits) + len(factor.lengths)))
+                limits += [LENGTHS] * len(factor.lengths)
+                free += [True] * len(factor.lengths)
+        self.low, self.high = np.log([*limits, NOISE_SCALES]).T
+        self.free = np.array([*free, True])
+        self.groups = [group for group in self.groups if group.stop - group.start > 1]
+        extra = sum(np.log2(group.stop - group.start) for group in self.groups)
+        self.price = _PRICE_OF_A_TERM * (len(kernel.terms) + extra)
+
+    def __call__(self, x: Floats) -> tuple[float, Floats]:
+        pull = x / _VAGUE_SD**2
+        for group in self.groups:
+            mean = x[group].mean()
+            pull[group] = (x[group] - mean) / _RELEVANCE_SD**2
+            pull[group] += mean / _VAGUE_SD**2 / (group.stop - group.start)
+        return float(x @ pull / 2), pull
+
+
+def _stretched(kernel: Kernel, ratio: float) -> Kernel:
+    """The kernel with the lengths of its main factor multiplied."""
+    main = kernel.terms[0]
+    if not main.factors or not main.factors[0].lengths:
+        return kernel
+    parameters = kernel.parameters
+    parameters[1 : 1 + len(main.factors[0].lengths)] += np.log(ratio)
+    return kernel.with_parameters(parameters)

@@ -1,0 +1,194 @@
+"""A field in time over fixed stations: a common level, a lasting pattern, and passing anomalies.
+
+With a separable covariance and complete records the three parts are independent problems: one on
+the steps' means, one on the stations' means, and one on what is left. Gaps couple them weakly,
+and each solve takes one more step of backfitting. The cost is linear in the number of steps.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial import KDTree
+
+from crowdfield.arrays import TINY, Floats, Ints, means, number, pairs, sums
+from crowdfield.field import menu
+from crowdfield.field.kernels import Kernel
+from crowdfield.field.space import Space
+from crowdfield.solvers.base import Posterior, Surface
+from crowdfield.solvers.fields import Effort, PlainField
+from crowdfield.solvers.rows import IGNORED, LEAST_NOISE, Others, Rows
+
+_DAMPING = 0.5  # stations' means and anomalies are updated in parallel, which can overshoot
+_STATIONS_PER_STEP = 5  # another step is never nearer than this many stations
+
+
+@dataclass(frozen=True)
+class Layers:
+    """A sum of independent surfaces, each with the columns that it depends on."""
+
+    surfaces: tuple[Surface, ...]
+    columns: tuple[tuple[int, ...], ...]
+
+    def _distinct(self, points: Floats) -> list[tuple[Surface, Floats, Ints]]:
+        numbered = (number(*points[:, columns].T) for columns in self.columns)
+        return [
+            (s, points[f], which) for s, (which, f) in zip(self.surfaces, numbered, strict=True)
+        ]
+
+    def predict(self, points: Floats) -> tuple[Floats, Floats]:
+        total = sum(np.array(s.predict(at))[:, which] for s, at, which in self._distinct(points))
+        return np.asarray(total)[0], np.asarray(total)[1]
+
+    def errors(self, points: Floats, count: int, rng: np.random.Generator) -> Floats:
+        parts = self._distinct(points)
+        return np.asarray(sum(s.errors(at, count, rng)[which] for s, at, which in parts))
+
+
+class NetworkField:
+    def __init__(
+        self,
+        space: Space,
+        points: Floats,
+        site: Ints,
+        place: Ints,
+        observer: Ints,
+        nugget: bool,
+        solver: str = "auto",
+        learned: Kernel | None = None,
+    ) -> None:
+        """`place` numbers each row's place; `learned` is an earlier fit's kernel."""
+        self.columns = (space.time, space.lasting, space.lasting + space.time)
+        step_of_site, a_site = number(points[:, space.time[0]])
+        self.step = step_of_site[site]
+        self.station, self.first = pairs(observer, place)
+        _, a_row = number(place)
+        places = points[site[a_row]]
+        parts = _split(learned, space) if learned else [None] * 3
+        steps = np.arange(len(a_site))
+        self.level = PlainField(points[a_site], steps, menu.level(space), solver, parts[0])
+        self.pattern = PlainField(
+            places, place[self.first], menu.lasting(space, nugget), solver, parts[1]
+        )
+        least = np.zeros(space.width)
+        rank = min(_STATIONS_PER_STEP + 1, len(places))
+        spots = places[:, space.place or space.lasting]
+        least[space.time] = np.median(KDTree(spots).query(spots, [rank])[0])
+        self.anomaly = PlainField(points, site, menu.anomaly(space), solver, parts[2], least)
+        self.noise_scale = 1.0
+        self.passing = np.zeros(len(site))  # each row's anomaly, as the other observers see it
+        self._lasting: Floats | None = None  # each station's pattern and effects
+
+    @property
+    def kernel(self) -> Kernel:
+        return self.level.kernel + self.pattern.kernel + self.anomaly.kernel
+
+    @property
+    def method(self) -> str:
+        return f"{self.pattern.method} for the pattern, {self.anomaly.method} for anomalies"
+
+    def neighbours(self, observer: Ints, count: int) -> Ints:
+        return self.anomaly.neighbours(observer, count)
+
+    def solve(
+        self, rows: Rows, effort: Effort = Effort.NONE, scale_noise: bool = True
+    ) -> "NetworkSolution":
+        gain = np.where(np.abs(rows.gain) < 1e-6, 1e-6, rows.gain)
+        value, noise = rows.y / gain, np.maximum(rows.variance, LEAST_NOISE) / gain**2
+        anomalies = self.anomaly.kernel.terms[0].variance if self._lasting is not None else 0.0
+        # Anomalies vary too, so in a mean over places no reading is worth much more than another.
+        weight = 1 / (noise + np.median(noise) + 0.1 * anomalies)
+
+        lasting = np.zeros(len(self.first)) if self._lasting is None else self._lasting
+        for _ in range(4 if self._lasting is None else 2):
+            by_step = means(self.step, value - lasting[self.station], weight)
+            lasting = means(self.station, value - by_step[self.step] - self.passing, weight)
+            lasting -= np.average(lasting, weights=sums(self.station, weight))
+        by_step = means(self.step, value - lasting[self.station], weight)
+        step_noise = self._mean_noise(self.step, noise, weight)
+        ones = np.ones(len(by_step))
+        level = self.level.solve(
+            Rows(by_step, ones, step_noise, np.arange(len(ones))), effort, False
+        )
+        common = _fitted(level)[self.step]
+
+        stations = self._stations(rows, gain, value - common - self.passing, noise, weight)
+        pattern = self.pattern.solve(stations, effort, scale_noise)
+        seen = pattern.sites.rows
+        left = (pattern.cleaned - _fitted(pattern)[self.pattern.solver.site]) / seen.variance
+        own = stations.variance * (self.pattern.noise_scale if effort is not Effort.NONE else 1)
+        self._lasting = stations.y - own * left
+        rest = value - common - self._lasting[self.station]
+        anomaly = self.anomaly.solve(
+            Rows(rest, np.ones(len(rest)), noise, rows.observer), effort, scale_noise
+        )
+        self.noise_scale = self.anomaly.noise_scale
+        return NetworkSolution(self, level, pattern, anomaly, common)
+
+    @staticmethod
+    def _mean_noise(group: Ints, noise: Floats, weight: Floats) -> Floats:
+        variance = sums(group, weight**2 * noise) / (sums(group, weight) ** 2 + TINY)
+        return np.clip(variance, LEAST_NOISE, IGNORED)
+
+    def _stations(
+        self, rows: Rows, gain: Floats, value: Floats, noise: Floats, weight: Floats
+    ) -> Rows:
+        """A row for each station: the weighted mean of its rows."""
+        share = weight / sums(self.station, weight)[self.station]
+        effects = None
+        if rows.effects is not None:
+            entries = (share / gain, self.station, np.arange(len(share) + 1))
+            effects = sparse.csr_array(sparse.csr_array(entries).T @ rows.effects)
+        return replace(
+            rows,
+            y=sums(self.station, share * value),
+            gain=np.ones(len(self.first)),
+            variance=self._mean_noise(self.station, noise, weight),
+            observer=rows.observer[self.first],
+            effects=effects,
+        )
+
+
+@dataclass(frozen=True)
+class NetworkSolution:
+    field: NetworkField
+    level: Posterior
+    pattern: Posterior
+    anomaly: Posterior
+    common: Floats
+
+    @cached_property
+    def surface(self) -> Layers:
+        parts = (self.level, self.pattern, self.anomaly)
+        return Layers(tuple(part.surface for part in parts), self.field.columns)
+
+    def from_others(self) -> Others:
+        field, lasting, passing = self.field, self.pattern.from_others(), self.anomaly.from_others()
+        field.passing = field.passing + _DAMPING * (passing.mean - field.passing)
+        return Others(
+            self.common + lasting.mean[field.station] + passing.mean,
+            lasting.variance[field.station] + passing.variance,
+            lasting.shared[field.station],
+        )
+
+
+def _fitted(posterior: Posterior) -> Floats:
+    """The posterior mean at each site."""
+    values, noise = posterior.values[:, 0], posterior.sites.noise
+    fitted = values - noise * posterior.covariance.solve(values)
+    vague = noise > 1e6  # there the subtraction loses every digit
+    if vague.any():
+        fitted[vague] = posterior.surface.predict(posterior.solver.points[vague])[0]
+    return fitted
+
+
+def _split(kernel: Kernel, space: Space) -> list[Kernel | None]:
+    """A network's kernel as those of the level, the pattern and the anomalies."""
+    parts: list[list] = [[], [], []]  # type: ignore[type-arg]
+    for term in kernel.terms:
+        columns = {column for factor in term.factors for column in factor.columns or ()}
+        timed, placed = space.time[0] in columns, bool(columns & set(space.lasting))
+        unplaced_mean = not columns and not parts[1]
+        parts[2 if timed and placed else 0 if timed or unplaced_mean else 1].append(term)
+    return [Kernel(tuple(terms)) if terms else None for terms in parts]
