@@ -110,6 +110,11 @@ def test_ids_and_file_names_stay_text(opened):
     name = page.locator("#map-chart .hovertext .line").first.text_content()
     marker.click(force=True)
     expect(page.locator("#chosen-name")).to_have_text(name)
+    ring, dot = page.evaluate(
+        "['#ring', '#map-chart .point'].map(s => document.querySelector(s).getBoundingClientRect())"
+        ".map(box => [box.x + box.width / 2, box.y + box.height / 2])"
+    )
+    assert ring == pytest.approx(dot, abs=2)
     assert page.locator("main a, h1 i, td i, li i").count() == 0
 
 

@@ -9,9 +9,10 @@ import geopandas
 import numpy as np
 import pytest
 import shapely
-from outputs.simulated_fit import ratings, sensors
+from outputs.simulated_fit import peak_map, ratings, sensors
 
 from crowdfield.errors import InputError
+from crowdfield.outputs.grids import make_grid
 from crowdfield.outputs.report import listing, write_report
 from crowdfield.outputs.report.privacy import Censor
 
@@ -97,3 +98,14 @@ def test_an_unusable_outline_is_bad_input(written, tmp_path, text):
 
 def test_a_rerun_gives_the_same_file(written):
     assert written(ratings()) == written(ratings())
+
+
+@pytest.mark.parametrize("anonymous", [False, True])
+@pytest.mark.parametrize("out_crs", [None, "EPSG:32760"])
+def test_u13_sensors_across_the_antimeridian_are_all_on_the_map(written, out_crs, anonymous):
+    lon, lat = np.random.default_rng(0).uniform(-0.2, 0.2, (2, 40)) + np.array([[180], [-16.8]])
+    fit = sensors(lon=(lon + 180) % 360 - 180, lat=lat)
+    fit |= {"grid": peak_map(make_grid(lon, lat, "EPSG:4326", out_crs=out_crs)), "frames": None}
+    drawn = written(fit, anonymous=anonymous)[1]["map"]
+    assert np.ptp(drawn["places"]["x"]) * drawn["metresPerX"] == pytest.approx(42_000, rel=0.05)
+    assert len(drawn["lines"]["x"]) > 20  # Fiji

@@ -19,6 +19,7 @@ from crowdfield.outputs.grids import Grid
 
 _SURROUNDINGS = 0.75  # how far lines reach beyond the map, in its long sides, for wide screens
 _DETAIL = 1 / 2000  # the smallest bend that is kept, as a share of the map's long side
+_SPECK = 40  # a lake or island with a shore this many bends long is only clutter
 _MOST_POINTS = 60_000
 
 
@@ -97,7 +98,8 @@ def _on_map(points: Floats, line: Any, crs: str, grid: Grid) -> Floats:
     tolerance = _DETAIL * side
     while True:
         lines = shapely.simplify(lines, tolerance, preserve_topology=False)
-        lines = lines[shapely.length(lines) > tolerance]
+        specks = shapely.is_closed(lines) & (shapely.length(lines) < _SPECK * tolerance)
+        lines = lines[~specks & (shapely.length(lines) > tolerance)]
         points, line = shapely.get_coordinates(lines, return_index=True)
         if len(points) <= _MOST_POINTS:
             return np.insert(points, np.flatnonzero(np.diff(line)) + 1, np.nan, axis=0)

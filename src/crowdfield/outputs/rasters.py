@@ -20,6 +20,8 @@ from crowdfield.outputs.tables import TABLE_SUFFIXES, write_table
 GEOTIFF_SUFFIXES = (".tif", ".tiff")
 MAP_SUFFIXES = (*GEOTIFF_SUFFIXES, ".nc", ".png", *TABLE_SUFFIXES)
 
+_CACHE_BYTES = 128 * 2**20  # by default GDAL fills a twentieth of the machine's memory
+
 
 def write_map(dataset: xr.Dataset, path: PathLike) -> None:
     """Write a map in the format that the path's suffix names."""
@@ -50,7 +52,7 @@ def write_geotiff(grid: Grid, tiles: Iterable[xr.Dataset], path: PathLike) -> No
     blocks = map(north_up, tiles)
     rows, columns = grid.shape
     west, _, _, north = grid.bounds
-    with atomic(path) as scratch:
+    with atomic(path) as scratch, rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES):
         first = next(blocks)
         names = tuple(_bands(first))
         # GDAL can lay out this format only as a copy of a finished raster.

@@ -128,7 +128,7 @@ def _write_page(path: PathLike, content: dict[str, Any], **context: Any) -> None
     def asset(name: str) -> str:
         return (files(__package__) / "assets" / name).read_text(encoding="utf-8")
 
-    templates = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    templates = jinja2.Environment(autoescape=True, lstrip_blocks=True)
     templates.filters |= {"percent": findings.percent, "thousands": "{:,}".format}
     page = templates.from_string(asset("report.html")).render(
         **context,

@@ -42,12 +42,14 @@ async function showMap(report) {
     return [{ x: own(readings, "x", chosen), y: own(readings, "y", chosen), mode: "markers", marker, hoverinfo: "skip" }];
   }
 
-  // A shape, unlike a trace, can move without every marker being drawn again.
-  function ring() {
-    const [xanchor, yanchor] = [map.places.x[chosen], map.places.y[chosen]];
-    const visible = xanchor != null && byId("shown").value !== "none";
-    const circle = { type: "circle", xsizemode: "pixel", ysizemode: "pixel", x0: -12, x1: 12, y0: -12, y1: 12 };
-    return [["#fff", 5], [ink, 2]].map(([color, width]) => ({ ...circle, xanchor, yanchor, visible, line: { color, width } }));
+  // These lie over the chart, since Plotly would draw every marker again to move them.
+  function placeOverlays() {
+    const [x, y] = [map.places.x[chosen], map.places.y[chosen]];
+    const along = (value, [low, high]) => `${(100 * (value - low)) / (high - low)}%`;
+    const { xaxis, yaxis } = chart.layout;
+    byId("ring").hidden = x == null || byId("shown").value === "none";
+    Object.assign(byId("ring").style, { left: along(x, xaxis.range), top: along(y, [...yaxis.range].reverse()) });
+    showScaleBar(xaxis.range, map.metresPerX);
   }
 
   function redraw() {
@@ -62,7 +64,6 @@ async function showMap(report) {
       margin: { l: 0, r: 0, t: 0, b: 0 },
       dragmode: chart.layout?.dragmode ?? (touchScreen ? false : "pan"),
       hoverdistance: 8,
-      shapes: ring(),
     });
   }
 
@@ -92,14 +93,12 @@ async function showMap(report) {
   chart.style.aspectRatio = (east - west) / ((north - south) * map.aspect);
   await redraw();
   chooseOnClick("map-chart");
-  const showScale = () => showScaleBar(chart, map.metresPerX);
-  chart.on("plotly_afterplot", showScale).on("plotly_relayout", showScale);
-  showScale();
+  chart.on("plotly_afterplot", placeOverlays).on("plotly_relayout", placeOverlays);
+  chart.on("plotly_relayouting", () => (byId("ring").hidden = true));
   onChoice((observer) => {
     chosen = observer;
-    const moves = ring().flatMap((shape, i) => ["xanchor", "yanchor", "visible"].map((key) => [`shapes[${i}].${key}`, shape[key]]));
     if (readings.x) redraw();
-    else Plotly.relayout(chart, Object.fromEntries(moves));
+    else placeOverlays();
   });
 }
 
@@ -124,8 +123,7 @@ function showColourBar(caption, colours, low, high) {
   ends.replaceChildren(...[low, (low + high) / 2, high].map((value) => element("span", {}, figure(value, high - low))));
 }
 
-function showScaleBar(chart, metresPerX) {
-  const [left, right] = chart.layout.xaxis.range;
+function showScaleBar([left, right], metresPerX) {
   const across = (right - left) * (metresPerX ?? 1);
   const power = 10 ** Math.floor(Math.log10(across / 4));
   const length = Number(([5, 2, 1].find((digit) => digit * power <= across / 4) * power).toPrecision(1));

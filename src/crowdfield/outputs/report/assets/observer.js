@@ -1,6 +1,9 @@
 // The chosen observer: its figures, and its readings against what the others imply.
 "use strict";
 
+const FEW_READINGS = 30; // fewer say little alone, so the crowd's are drawn behind them
+const CROWD_DOTS = 500;
+
 function showObserver(report, observer) {
   const { observers, readings } = report;
   const get = (column) => observers[column]?.[observer];
@@ -30,16 +33,24 @@ function showObserver(report, observer) {
     `Choose another ${report.noun} in a table or a chart.`,
   ].filter(Boolean).join(" ");
 
-  const marker = { color: VERMILION, size: value.length > 150 ? 3.5 : 7, opacity: value.length > 150 ? 0.6 : 0.8 };
+  const marker = { color: VERMILION, size: value.length > 150 ? 3.5 : 7, opacity: value.length > 150 ? 0.6 : 0.9 };
   const dots = { y: value, mode: "markers", name: `this ${report.noun}`, marker };
   if (readings.gaps) drawOverTime(report, observer, dots, expected, sd);
   const curve = report.curves ? [{ ...responseCurve(report, observer), name: "its response", line: { color: BLUE } }] : [];
   const pairs = { ...dots, x: expected, hovertemplate: "reported %{y}<br>others imply %{x}<extra></extra>" };
-  draw("pair-chart", [diagonal(extent(expected)), pairs, ...curve], {
+  const crowd = value.length < FEW_READINGS ? [crowdDots(report)] : [];
+  const agreement = diagonal(extent(expected, crowd[0]?.x ?? []));
+  draw("pair-chart", [...crowd, agreement, pairs, ...curve], {
     xaxis: axis("What the others imply"),
     yaxis: axis("Reported"),
     showlegend: true,
   });
+}
+
+function crowdDots({ readings }) {
+  const stride = Math.ceil(readings.value.length / CROWD_DOTS);
+  const [x, y] = [readings.expected, readings.value].map((column) => column.filter((_, i) => i % stride === 0));
+  return { x, y, mode: "markers", name: "the crowd", marker: { color: "#cfd7df", size: 4 }, hoverinfo: "skip" };
 }
 
 function drawOverTime(report, observer, dots, expected, sd) {
