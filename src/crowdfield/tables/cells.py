@@ -64,6 +64,7 @@ def compound_ids(parts: pd.DataFrame) -> pd.Categorical:
     """Ids made of several columns, such as "unit7/A". Missing only where every part is."""
     if parts.shape[1] == 1:
         return as_ids(parts.iloc[:, 0])
+    parts = parts.reset_index(drop=True)
     codes = parts.groupby(list(parts), sort=False, dropna=False, observed=True).ngroup().to_numpy()
     distinct = parts.iloc[np.unique(codes, return_index=True)[1]]
     texts = [as_text(distinct[name]).fillna("").tolist() for name in distinct]

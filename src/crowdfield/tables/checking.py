@@ -75,7 +75,7 @@ class _Checker:
         self.ledger.set_aside(rows, reason)
 
     def parse(self, roles: Roles, target: Roles) -> dict[str, Any]:
-        if SET_ASIDE in self.table:
+        if SET_ASIDE in self.table and self.parser.source.quantities:
             reasons = as_ids(self.table[SET_ASIDE])
             for code, reason in enumerate(reasons.categories):
                 self.reject(reasons.codes == code, None, str(reason))

@@ -5,6 +5,7 @@ import functools
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
 from typing import Any
 
 from crowdfield.errors import InputError
@@ -93,6 +94,13 @@ def find(columns: Sequence[str], name: Any, purpose: str) -> str:
         f"There is no column {quote(name)} for {purpose}.{suggestion(str(name), columns)} "
         f"The columns are {listing(columns)}."
     )
+
+
+def matching(columns: Sequence[str], pattern: str) -> list[str]:
+    """The column of this name, or else those that match it as a wildcard."""
+    if not set(pattern) & set("*?[") or pattern in columns:
+        return as_list(lookup(columns, pattern))
+    return [name for name in columns if fnmatchcase(name.casefold(), pattern.casefold())]
 
 
 def suggestion(name: str, names: Iterable[str]) -> str:

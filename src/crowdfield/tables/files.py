@@ -67,16 +67,18 @@ def _merge(sheets: list[Sheet], options: Options) -> Source:
 
 def _stack(sheets: list[Sheet]) -> pd.DataFrame:
     """One table under another, with columns that mean the same brought under one name."""
-    names: list[str] = []
+    if len(sheets) == 1:
+        return sheets[0].table
     tables = []
     # A network's names go first, since later steps look for them.
     leader = next((sheet for sheet in sheets if sheet.network), sheets[0])
-    for sheet in [leader, *sheets]:
+    names = list(leader.table)
+    for sheet in sheets:
         own = list(sheet.table)
         known = {name: columns.counterpart(names, name) for name in own if not sheet.network}
         renamed = [new if (new := known.get(name)) and new not in own else name for name in own]
         renamed = columns.distinct_names(renamed)
-        if names and not set(renamed) & set(names):
+        if not set(renamed) & set(names):
             raise InputError(
                 f"{sheet.name} ({listing(own)}) shares no column with {leader.name} "
                 f"({listing(names)}). Read only files of readings together."
@@ -84,8 +86,6 @@ def _stack(sheets: list[Sheet]) -> pd.DataFrame:
         names = list(dict.fromkeys([*names, *renamed]))
         limits.check("columns", len(names), "Read fewer files at once.")
         tables.append(sheet.table.set_axis(renamed, axis=1))
-    if len(sheets) == 1:
-        return tables[0]
-    table = pd.concat(tables[1:])
+    table = pd.concat(tables)
     mixed = [name for name in table if table[name].dtype == object]
     return table.assign(**{name: as_text(table[name]).array for name in mixed})

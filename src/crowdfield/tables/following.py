@@ -25,7 +25,7 @@ def prepare_reference(data: Any, roles: Roles, **reading: Any) -> Readings:
 
     They have a time only if the table gives one, and rated items need no features.
     """
-    options = _options(roles, reading)
+    options = _options(roles, reading | {"wide": bool(reading.get("wide"))})
     try:
         source = load(data, options)
         cast = Casting(source)
@@ -145,7 +145,9 @@ def combine(old: Readings, new: Readings) -> Readings:
 
 def _options(roles: Roles, reading: dict[str, Any]) -> Options:
     named: dict[str, Any] = {"value": roles.value, "observer": roles.observer, "item": roles.item}
-    return Options(**(named | reading), ids=columns.as_list(roles.group))
+    given = [*(roles.place or ()), roles.time, *roles.features, *roles.conditions]
+    spoken_for = [name for name in given if name is not None]
+    return Options(**(named | reading), ids=columns.as_list(roles.group), spoken_for=spoken_for)
 
 
 def _refuse(rows: Flags, column: pd.Series, reason: str) -> None:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from crowdfield.errors import InputError
 from crowdfield.tables import limits, reshaping
-from crowdfield.tables.columns import distinct_names
+from crowdfield.tables.columns import distinct_names, usual_for
 from crowdfield.tables.files import read_files
 from crowdfield.tables.messages import ORIGIN
 from crowdfield.tables.networks import merging
@@ -110,6 +110,7 @@ def open_table(data: Any, options: Options) -> Source:
     source.geometry = (points[0], points[1]) if len(points) == 2 else None
     if (names := distinct_names(table.columns)) != source.columns:
         source.table = table.set_axis(names, axis=1)
+    _expose_index(source)
     if getattr(type(table), "active_geometry_name", None) and table.active_geometry_name:
         _unpack_points(source)
     return source
@@ -132,6 +133,17 @@ def _as_pandas(data: Any) -> pd.DataFrame:
     raise InputError(
         f"Expected a table with named columns, or the path of a file, not {type(data).__name__}."
     )
+
+
+def _expose_index(source: Source) -> None:
+    """Copy a named index, or one of times, into columns, where roles are looked for."""
+    index = source.table.index
+    levels = {str(name): level for level, name in enumerate(index.names) if name is not None}
+    if not levels and isinstance(index, pd.DatetimeIndex) and not usual_for(source.columns, "time"):
+        levels = {"time": 0}
+    if absent := [name for name in levels if name not in source.columns]:
+        copies = {name: index.get_level_values(levels[name]) for name in absent}
+        source.table = source.table.assign(**copies)
 
 
 def _unpack_points(source: Source) -> None:

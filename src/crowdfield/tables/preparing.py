@@ -41,7 +41,8 @@ def prepare(
     named = {
         role: asked[role] for role in ("value", "observer", "item") if asked[role] is not GUESS
     }
-    options = Options(**named, ids=as_list(group), **reading)
+    given = [name for names in asked.values() if names is not GUESS for name in as_list(names)]
+    options = Options(**named, ids=as_list(group), spoken_for=given, **reading)
     source = load(data, options)
     outputs, notes = choose_roles(source, asked, crs, timezone)
     return [check(source, roles, options, notes, limits=limits) for roles in outputs]

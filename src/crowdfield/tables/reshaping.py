@@ -20,6 +20,7 @@ from crowdfield.tables.times import read_stamps, to_utc
 
 ORDERS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 CONDITION = re.compile(r"(.+?)(!=|==|>=|<=|=|>|<)(.*)", re.DOTALL)
+FEWEST_WIDE = 3  # two columns of numbers are more likely two quantities than two observers
 WHERE_OR_WHEN = ("lon", "lat", "x", "y", "time")
 
 
@@ -46,6 +47,8 @@ def lengthen(source: Source, options: Options, stations: Source | None) -> None:
             )
         return
     about = {*columns.usual_for(names, *WHERE_OR_WHEN), *id_columns(names, options), SET_ASIDE}
+    for given in options.spoken_for:
+        about.update(columns.matching(names, str(given)))
     others = [name for name in names if name not in about]
     listed = set() if stations is None else set(as_text(stations.table[_key(stations, options)]))
     observers = [name for name in others if name in listed]
@@ -53,7 +56,8 @@ def lengthen(source: Source, options: Options, stations: Source | None) -> None:
         observers = [name for name in others if _could_be_readings(source.table[name])]
         numbered = len({re.sub(r"\d+$|[ _-]\w$", "", name) for name in observers}) == 1
         rated = options.item is not None or columns.usual_for(names, "item")
-        if not options.wide and (values or len(observers) < 3 or not (numbered or rated)):
+        evident = len(observers) >= FEWEST_WIDE and (numbered or rated)
+        if not (options.wide or (evident and values in ([], ["value"]))):
             return
     if not observers:
         raise InputError(f"No column of {listing(names)} holds an observer's numbers.")

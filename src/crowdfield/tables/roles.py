@@ -2,7 +2,6 @@
 
 import enum
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
 from typing import Any
 
 import numpy as np
@@ -64,8 +63,8 @@ class Casting:
             self.guessed.append(column)
 
     def expand(self, role: str, pattern: str) -> None:
-        matches = [name for name in self.free if fnmatchcase(name.casefold(), pattern.casefold())]
-        if not matches and not any(fnmatchcase(name, pattern) for name in self.all(role)):
+        matches = columns.matching(self.free, pattern)
+        if not matches and not columns.matching(self.all(role), pattern):
             raise InputError(
                 f"No column matches {quote(pattern)} for {role}. The columns without a role are "
                 f"{listing(self.free) or 'none'}."

@@ -35,14 +35,14 @@ def read(name: str, text: str) -> Sheet:
         records = _records(name, document)
         if all(record.get("type") == "Feature" for record in records):
             return _features(name, records, document)
+        return Sheet(name, _table(name, records))
     except InputError:
         raise
-    except (LookupError, TypeError, AttributeError, ValueError) as error:
+    except (LookupError, TypeError, AttributeError, ValueError, OverflowError) as error:
         raise InputError(
             f"{name} is not laid out as its format says ({type(error).__name__}: {error}). Export "
             "it again."
         ) from None
-    return Sheet(name, _table(name, records))
 
 
 def _parse(name: str, text: str) -> list[Any]:
