@@ -134,8 +134,18 @@ def test_ids_that_look_like_numbers_stay_as_spelled(save, column):
         assert list(prepare(data, observer=column)[0].used["observer"]) == ids
 
 
+def test_degrees_settle_the_decimal_mark(save):
+    table = read(save("lon;lat;value;indoor\n11,125;48,375;1.234;TRUE\n"))
+    assert table.to_numpy().tolist() == [[11.125, 48.375, 1234, 1]]
+
+
+def test_a_first_row_of_blanks_is_no_row_of_units(save):
+    [readings] = prepare(save("sensor,lon,lat,value\na,NA,NA,NA\nb,1,2,3\n"))
+    assert list(readings.status) == ["value missing", "used"]
+
+
 def test_other_scripts_are_detected(save):
-    names = ["Москва центр", "Станция северная", "Городской парк у реки"]
+    names = ["Москва центр", "Станция северная", "Городской парк"]
     text = "sensor,item,value\n" + "".join(f"{name},1,2\n" for name in names)
     assert list(read(save(text.encode("cp1251")))["sensor"]) == names
 
@@ -170,6 +180,7 @@ def test_wide_tables(save):
         ["q1", "cy", 3],
         ["q2", "ann", 4],
     ]
+    assert list(read(save(",ann,bo,cy\nq1,1,,3\n"))["item"]) == ["q1", "q1"]
     path = save("time,roof,yard\n2024-01-01,1,2\n")
     with pytest.raises(InputError, match="--wide"):
         prepare(path)

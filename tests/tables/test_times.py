@@ -42,6 +42,8 @@ def test_day_or_month_first():
     assert times(["03/04/2024"], dayfirst=True) == ["2024-04-03 00:00"]
     with pytest.raises(InputError, match=r"ambiguous.*dayfirst=True \(--dayfirst\)"):
         times(["03/04/2024", "04/04/2024"])
+    with pytest.raises(InputError, match="year could be first or last"):
+        times(["24-03-25"])
     with pytest.raises(InputError, match="one way"):
         times(["13/04/2024", "04/13/2024"])
 

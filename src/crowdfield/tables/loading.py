@@ -125,6 +125,10 @@ def _as_pandas(data: Any) -> pd.DataFrame:
         data = data.collect()
     if hasattr(data, "to_pandas"):
         data = data.to_pandas()
+    if isinstance(data, Mapping) and all(map(pd.api.types.is_scalar, data.values())):
+        data = [data]
+    if isinstance(data, list) and all(isinstance(part, pd.DataFrame) for part in data):
+        return pd.concat(data, ignore_index=True)
     if isinstance(data, pd.DataFrame | Mapping | list):
         try:
             return pd.DataFrame(data)

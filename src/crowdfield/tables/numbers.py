@@ -40,7 +40,7 @@ def parse(text: pd.Series, decimal: str) -> Floats:
     if decimal == "." and (plain := _plain(text)) is not None:
         return plain
     codes, spellings = _spellings(text)
-    digits = spellings.where(holds(spellings.str.fullmatch(_pattern(decimal), case=False)))
+    digits = spellings.where(holds(spellings.str.fullmatch(_pattern(decimal))))
     digits = digits.str.replace(f"[ '\u2019{OTHER_MARK[decimal]}]", "", regex=True)
     numbers = digits.str.replace(",", ".").to_numpy(dtype=object, na_value=np.nan).astype(float)
     return np.append(numbers, np.nan)[codes]
@@ -52,7 +52,7 @@ def proven_marks(text: pd.Series) -> set[str]:
         pointed = holds(text.str.contains(".", regex=False))
         return {"."} if (pointed & ~could_be_thousands(text, ".")).any() else set()
     spellings = _spellings(text)[1]
-    fits = {m: holds(spellings.str.fullmatch(_pattern(m), case=False)) for m in OTHER_MARK}
+    fits = {m: holds(spellings.str.fullmatch(_pattern(m))) for m in OTHER_MARK}
     return {mark for mark, other in OTHER_MARK.items() if (fits[mark] & ~fits[other]).any()}
 
 
@@ -99,6 +99,7 @@ def _spellings(text: pd.Series) -> tuple[np.ndarray, pd.Series]:
     """Each cell's code, and the distinct cells with plain digits, spaces and signs."""
     codes, distinct = pd.factorize(text)
     spellings = as_text(pd.Series(distinct).str.normalize("NFKC"))
+    spellings = spellings.str.lower().replace({"true": "1", "false": "0"})
     return codes, spellings.str.replace(MINUS_SIGNS, "-", regex=True)
 
 

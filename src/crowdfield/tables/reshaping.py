@@ -21,6 +21,7 @@ from crowdfield.tables.times import read_stamps, to_utc
 ORDERS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 CONDITION = re.compile(r"(.+?)(!=|==|>=|<=|=|>|<)(.*)", re.DOTALL)
 FEWEST_WIDE = 3  # two columns of numbers are more likely two quantities than two observers
+CORNER = "unnamed 0"
 WHERE_OR_WHEN = ("lon", "lat", "x", "y", "time")
 
 
@@ -46,6 +47,8 @@ def lengthen(source: Source, options: Options, stations: Source | None) -> None:
                 "already has a column of values or of observers. Leave it out."
             )
         return
+    if names[:1] == [CORNER] and not _could_be_readings(source.table[CORNER]):
+        names = _name_corner(source, options)
     about = {*columns.usual_for(names, *WHERE_OR_WHEN), *id_columns(names, options), SET_ASIDE}
     for given in options.spoken_for:
         about.update(columns.matching(names, str(given)))
@@ -162,6 +165,15 @@ def keep_where(source: Source, options: Options) -> None:
             )
         source.table = source.table[keep]
         source.notes.append(f"Kept the {count(keep.sum(), 'row')} of {len(keep):,} where {test}.")
+
+
+def _name_corner(source: Source, options: Options) -> list[str]:
+    """Row labels under a blank corner are times or items, unless another column is."""
+    if not options.spoken_for and not columns.usual_for(source.columns, "time", "item"):
+        stamps = read_stamps(source.table[CORNER].head(1), dayfirst=True)
+        role = "item" if np.isnat(stamps.clock).all() else "time"
+        source.table = source.table.rename(columns={CORNER: role})
+    return source.columns
 
 
 def _could_be_readings(column: pd.Series) -> bool:

@@ -79,7 +79,9 @@ class Casting:
         exported = [name for name in self.source.quantities if name in self.free]
         ids = columns.ids_among(self.free)
         found = [name for name in exported or self.free if name not in ids]
-        found = [name for name in found if self._has_numbers(name)] or exported
+        # With no numbers anywhere, an empty column is the likely one, and will be reported.
+        empty = (name for name in found if self.source.table[name].isna().all())
+        found = [name for name in found if self._has_numbers(name)] or list(empty)[:1]
         if len(found) == 1:
             self.role_of[found[0]] = "value"
             self.guessed.append(found[0])

@@ -16,6 +16,7 @@ from crowdfield.tables.cells import as_text, holds
 from crowdfield.tables.messages import first_cell, flag, quote
 from crowdfield.tables.numbers import parse
 
+DAYFIRST = "Say which comes first: dayfirst=True (--dayfirst) or dayfirst=False (--no-dayfirst)."
 CLOCK = "datetime64[us]"
 # Nanosecond times span 1677 to 2262. A time outside is moved to the edge, as an unset clock.
 EARLIEST, LATEST = np.datetime64("1680-01-01", "us"), np.datetime64("2260-01-01", "us")
@@ -23,6 +24,8 @@ ISO_DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
 ISO_CLOCK = r"[T ][0-9]{2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]+)?)?"
 ISO_ZONE = r"(?:Z| ?[+-][0-9]{2}(?::?[0-9]{2})?)"
 DAY_AND_MONTH = re.compile(r"(?<![\d:./-])(\d\d?)[./-] ?(\d\d?)[./-] ?(\d{4}|\d\d)(?!\d)")
+YEAR_LAST = r"([0-9]{1,2})[./-]([0-9]{1,2})[./-]([0-9]{4})"
+YEAR_UNCLEAR = re.compile(r"\d\d-\d\d-\d\d")
 TIME_OF_DAY = r"[0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]+)?)? ?(?:[AaPp][Mm]|Z)?"
 ZONE_HOURS = {"UTC": 0, "GMT": 0, "Z": 0, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9}
 ZONE_HOURS |= {"EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
@@ -69,18 +72,23 @@ def read_stamps(column: pd.Series, dayfirst: bool | None) -> Stamps:
     without = holds(spellings.str.fullmatch(f"{ISO_DATE}(?:{ISO_CLOCK})?"))
     for iso, has_zone in ((with_zone, True), (without, False)):
         # Apart, because pandas 2 lends a time without an offset that of the one before it.
-        times = pd.to_datetime(spellings[iso], format="ISO8601", utc=True, errors="coerce")
-        clock[:-1][iso], zoned[:-1][iso] = times.dt.tz_convert(None).to_numpy(CLOCK), has_zone
+        clock[:-1][iso], zoned[:-1][iso] = _from_iso(spellings[iso]), has_zone
 
     rest = np.flatnonzero(np.isnat(clock[:-1]))
+    if not len(rest):
+        return Stamps(clock[codes], zoned[codes])
     numbers = parse(spellings.iloc[rest], ".")
     counted = _from_numbers(numbers)
     clock[rest], zoned[rest] = counted.clock, counted.zoned
     rest = rest[np.isnan(numbers)]
-    typed = spellings.iloc[rest].tolist()
     if dayfirst is None:
-        dayfirst = _day_comes_first(typed, text)
-    for position, spelling in zip(rest, typed, strict=True):
+        dayfirst = _day_comes_first(spellings.iloc[rest].tolist(), text)
+    # The commonest spellings are many times quicker to rewrite than to parse one by one.
+    usual = rest[holds(spellings.iloc[rest].str.fullmatch(YEAR_LAST + r"(?: [0-9:]{4,8})?"))]
+    order = r"\3-\2-\1" if dayfirst else r"\3-\1-\2"
+    clock[usual] = _from_iso(spellings.iloc[usual].str.replace(YEAR_LAST, order, regex=True))
+    rest = rest[np.isnat(clock[rest])]
+    for position, spelling in zip(rest, spellings.iloc[rest], strict=True):
         clock[position], zoned[position] = _from_words(spelling, dayfirst)
     return Stamps(clock[codes], zoned[codes])
 
@@ -119,6 +127,11 @@ def is_time_of_day(column: pd.Series) -> bool:
     return bool(2 * holds(sample.str.fullmatch(TIME_OF_DAY)).sum() > len(sample))
 
 
+def _from_iso(spellings: pd.Series) -> np.ndarray:
+    times = pd.to_datetime(spellings.to_numpy(object), format="ISO8601", utc=True, errors="coerce")
+    return times.tz_convert(None).to_numpy(CLOCK)
+
+
 def _from_numbers(numbers: np.ndarray) -> Stamps:
     """Years, packed dates such as 20240131, a spreadsheet's days, or a count since 1970."""
     clock, zoned = np.full(len(numbers), "NaT", CLOCK), np.zeros(len(numbers), bool)
@@ -149,21 +162,25 @@ def _day_comes_first(spellings: list[str], column: pd.Series) -> bool:
     proofs, doubtful = {}, None
     for spelling in spellings:
         if match := DAY_AND_MONTH.search(spelling):
+            if YEAR_UNCLEAR.fullmatch(match[0]):
+                raise InputError(
+                    f"{first_cell(column, holds(column == spelling))} is ambiguous: the year could "
+                    f"be first or last. Write it in four digits, unless it is last. {DAYFIRST}"
+                )
             first, second = int(match[1]), int(match[2])
             if (first > 12) != (second > 12):
                 proofs[first > 12] = spelling
             elif first != second and first <= 12:
                 doubtful = doubtful or spelling
-    remedy = "Say which comes first: dayfirst=True (--dayfirst) or dayfirst=False (--no-dayfirst)."
     if len(proofs) > 1:
         raise InputError(
             f"{first_cell(column, holds(column == proofs[True]))} has the day first, but "
-            f"{quote(proofs[False])} has the month first. Write all the dates one way. {remedy}"
+            f"{quote(proofs[False])} has the month first. Write all the dates one way. {DAYFIRST}"
         )
     if doubtful and not proofs:
         raise InputError(
             f"{first_cell(column, holds(column == doubtful))} is ambiguous: no date in the column "
-            f"shows whether the day or the month comes first. {remedy}"
+            f"shows whether the day or the month comes first. {DAYFIRST}"
         )
     return True in proofs
 

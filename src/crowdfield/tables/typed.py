@@ -1,16 +1,19 @@
 """Give columns of text their types, where that loses nothing."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
 from crowdfield.arrays import Floats
 from crowdfield.errors import InputError
-from crowdfield.tables import numbers
+from crowdfield.tables import columns, numbers
 from crowdfield.tables.cells import TEXT, as_text, holds
 from crowdfield.tables.sheet import Sheet
 from crowdfield.tables.times import read_stamps, to_utc
 
 SAMPLE = 1000
+NUMBER_LIKE = re.compile(r"\W*\d[\d\s.,'\u2019]*(e[+-]?\d+)?|true|false", re.IGNORECASE)
 CODE = r"[+-]?(?:0[0-9]+|[0-9]{16,})"  # digits that a number would not spell the same
 
 
@@ -28,14 +31,18 @@ def type_numbers(sheet: Sheet, ids: set[str], decimal: str | None) -> pd.DataFra
         if name not in ids and _may_be_numbers(column)
     }
     proven = {name: numbers.proven_marks(text) for name, text in texts.items()}
+    for name in columns.usual_for(list(texts), "lon", "lat"):  # degrees have no thousands
+        proven[name] |= {m for m in ".," if numbers.could_be_thousands(texts[name], m).any()}
     in_file = set().union(*proven.values())
     for name, text in texts.items():
         marks = {decimal} if decimal else proven[name] or in_file
         if len(marks) != 1:
             if holds(text.str.contains(",", regex=False)).any():
                 continue
-            if not marks and sheet.delimiter == ";":
-                _refuse_thousands_points(text)
+            # Semicolons go with decimal commas, so there 1.234 may well be 1234.
+            pointed = numbers.could_be_thousands(text, ".")
+            if not marks and sheet.delimiter == ";" and pointed.any():
+                raise numbers.ambiguous(text, pointed)
             marks = {"."}
         typed[name] = _typed(text, numbers.parse(text, *marks))
     return pd.DataFrame({name: typed.get(name, table[name]).array for name in table}, table.index)
@@ -60,21 +67,14 @@ def type_times(column: pd.Series, dayfirst: bool | None) -> pd.Series:
 def _may_be_numbers(column: pd.Series) -> bool:
     if not isinstance(column.dtype, pd.StringDtype):
         return False
-    present = column.dropna()
-    sample = as_text(present.iloc[:: 1 + len(present) // SAMPLE].reset_index(drop=True))
-    return not len(sample) or any((~np.isnan(numbers.parse(sample, m))).any() for m in ".,")
-
-
-def _refuse_thousands_points(text: pd.Series) -> None:
-    """Where cells are parted by semicolons, 987 beside 1.234 may well be 1234."""
-    pointed = numbers.could_be_thousands(text, ".")
-    if pointed.any() and holds(text.str.fullmatch("[0-9]+")).any():
-        raise numbers.ambiguous(text, pointed)
+    present = column.array.dropna()
+    sample = present[:: 1 + len(present) // SAMPLE].tolist()
+    return not sample or any(map(NUMBER_LIKE.fullmatch, sample))
 
 
 def _typed(text: pd.Series, values: Floats) -> pd.Series:
     known = ~np.isnan(values)
-    if not known.all() and not numbers.is_blank(text[~known]).all():
+    if known.sum() < text.count() and not numbers.is_blank(text[~known]).all():
         if known.sum() < text.count() / 2 and not holds(text[known].str.contains(",")).any():
             return text
         return text.mask(known, as_text(pd.Series(values)).array)

@@ -11,6 +11,7 @@ from crowdfield.errors import InputError
 from crowdfield.tables import columns, limits
 from crowdfield.tables.cells import TEXT, holds, trimmed
 from crowdfield.tables.messages import count, listing, quote, row_name
+from crowdfield.tables.numbers import BLANK_WORDS
 from crowdfield.tables.sheet import Sheet, located
 
 Row = Sequence[str]
@@ -99,12 +100,12 @@ def tidy(name: str, header: Row, cells: pd.DataFrame) -> Sheet:
 
 def _is_units(top: pd.DataFrame) -> bool:
     """Whether the first row has words above every column of numbers, and no id or time."""
-    cells = top.to_numpy(dtype=object, na_value="")
-    if any(re.match(r"[<>]|[+-]?\d|.*\d\d", cell) for cell in cells[0]):
+    if any(re.match(r"[<>]|[+-]?\d|.*\d\d", cell) for cell in top.iloc[0].dropna()):
         return False
+    cells = top.to_numpy(dtype=object, na_value="")
     is_number = np.vectorize(lambda cell: bool(NUMBER.fullmatch(cell)))(cells[1:])
     numeric = is_number.mean(axis=0) > 0.5
-    words = sum(bool(cell) for cell in cells[0, numeric])
+    words = sum(cell.lower() not in ("", *BLANK_WORDS) for cell in cells[0, numeric])
     labels = [cell for cell in cells[0, ~numeric] if cell and cell[0] not in "([-"]
     recurs = ((cells[1:] == cells[0]) & (cells[0] != ""))[:, ~numeric].any()
     return bool(not recurs and (words > 1 or (words and not labels)))
