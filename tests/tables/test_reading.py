@@ -107,12 +107,14 @@ def test_every_way_of_saving_gives_the_same_readings(save, way):
         ("item;value\na;1.5\nb;2,5\n", "line 3.*one mark throughout"),
         ("title\n\ntime,value\n03/04/2024,1\n", r"readings.csv, line 4, column 'time'.*--dayfirst"),
         ('[{"item": 1,\n"value": 2,}]', "line 2, column .* not valid JSON"),
+        ('// note\n{"item": 1}', "no comments"),
+        (workbook(a=pd.DataFrame({"item": ["a"], "value": ["1.234"]})), "'1.234' is ambiguous"),
         ("<html>Sign in</html>", "web page"),
         (gzip.compress(CLEAN.encode())[:-20], "cannot be unpacked"),
         (workbook(a=TABLE, b=TABLE), r"sheet='a' \(--sheet a\)"),
         ('{"type": "Feature", "geometry": {"type": "Polygon"}}', "not a point"),
     ],
-    ids=range(14),
+    ids=range(16),
 )
 def test_refusals_name_the_cause(save, content, message):
     with pytest.raises(InputError, match=message):
@@ -132,6 +134,11 @@ def test_ids_that_look_like_numbers_stay_as_spelled(save, column):
     path = save(f"{column},item,value\n" + "".join(f"{name},1,3\n" for name in ids))
     for data in (path, read(path)):
         assert list(prepare(data, observer=column)[0].used["observer"]) == ids
+
+
+def test_a_workbooks_stored_numbers_are_never_in_doubt(save):
+    path = save(workbook(a=pd.DataFrame({"item": ["a", "b"], "value": [1.234, 987]})))
+    assert list(read(path)["value"]) == [1.234, 987]
 
 
 def test_degrees_settle_the_decimal_mark(save):

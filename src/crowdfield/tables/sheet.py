@@ -17,7 +17,7 @@ class Sheet:
     name: str
     table: pd.DataFrame
     notes: list[str] = field(default_factory=list)
-    delimiter: str | None = None
+    typed_by_locale: bool = False  # so 1.234 may well be 1234
     points: tuple[str, str] | None = None  # the columns made from a geometry
     crs: str | None = None  # of those points, unless they are plain longitude and latitude
     network: str | None = None

@@ -39,9 +39,8 @@ def type_numbers(sheet: Sheet, ids: set[str], decimal: str | None) -> pd.DataFra
         if len(marks) != 1:
             if holds(text.str.contains(",", regex=False)).any():
                 continue
-            # Semicolons go with decimal commas, so there 1.234 may well be 1234.
             pointed = numbers.could_be_thousands(text, ".")
-            if not marks and sheet.delimiter == ";" and pointed.any():
+            if not marks and sheet.typed_by_locale and pointed.any():
                 raise numbers.ambiguous(text, pointed)
             marks = {"."}
         typed[name] = _typed(text, numbers.parse(text, *marks))

@@ -29,7 +29,7 @@ def read(name: str, text: str) -> Sheet:
     else:
         delimiter = _delimiter(text[:SAMPLE])
     sheet = _regular(name, text, delimiter) or _irregular(name, text, delimiter)
-    sheet.delimiter = delimiter
+    sheet.typed_by_locale = delimiter == ";"  # which goes with decimal commas
     return sheet
 
 

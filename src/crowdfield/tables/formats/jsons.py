@@ -16,7 +16,7 @@ from crowdfield.tables.networks import DOCUMENTS
 from crowdfield.tables.places import WGS84, describe_crs
 from crowdfield.tables.sheet import Sheet, located, with_points
 
-START = re.compile(r'\s*(\{\s*["}\'/]|\[\s*[\[\]{"]|\{\s*\w+\s*:)')
+START = re.compile(r'(?:\s*+(?://|#|/\*).*+)*+\s*(\{\s*["}\'/]|\[\s*[\[\]{"]|\{\s*\w+\s*:)')
 STRINGS = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?')
 SPACE = re.compile(r"\s*")
 

@@ -43,7 +43,9 @@ def read(file: File, wanted: str | None) -> Sheet:
 def _sheet(file: File, title: str, rows: list[list[Any]]) -> Sheet:
     limits.check("rows", len(rows) - 1, f"Split {file.name}.")
     text = [[_spell(cell) for cell in row] for row in rows]
-    return layout.from_rows(file.name, text, range(1, len(rows) + 1), f"sheet {title!r}, row")
+    sheet = layout.from_rows(file.name, text, range(1, len(rows) + 1), f"sheet {title!r}, row")
+    sheet.typed_by_locale = True
+    return sheet
 
 
 def _spell(cell: Any) -> str:

@@ -85,7 +85,7 @@ def export(sheet: Sheet, network: str, quantities: Mapping[str, Any], **about: A
 
     The export's other columns follow, but for those that could be taken for one of these.
     """
-    given = {NETWORK: network, MEASURES: " ".join(quantities)} | about | dict(quantities)
+    given = {NETWORK: network, MEASURES: " ".join(quantities) or None} | about | dict(quantities)
     cells = {
         name: column.array if isinstance(column, pd.Series) else column
         for name, column in given.items()
