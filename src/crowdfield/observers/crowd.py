@@ -1,5 +1,0 @@
-from crowdfield.observers.base import Model
-
-
-class Crowd(Model):
-    name = "crowd"
