@@ -41,6 +41,7 @@ class Term:
     variance: float
     factors: tuple[Factor, ...] = ()
     name: str = ""
+    fixed: bool = False  # the variance is known, and not to be learned
 
     def __call__(self, a: Floats, b: Floats) -> Floats:
         matrix = np.full((len(a), len(b)), self.variance)
@@ -125,7 +126,10 @@ class Kernel:
             return Factor(factor.shape, factor.columns, tuple(next(values) for _ in factor.lengths))
 
         return Kernel(
-            tuple(Term(next(values), tuple(map(refilled, t.factors)), t.name) for t in self.terms)
+            tuple(
+                Term(next(values), tuple(map(refilled, t.factors)), t.name, t.fixed)
+                for t in self.terms
+            )
         )
 
     def linearised(self, points: Floats) -> "Linearised":

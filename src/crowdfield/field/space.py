@@ -129,11 +129,18 @@ class Space:
         if self.clock is not None:
             if "time" not in table:
                 raise InputError("This fit changes with time. Give each point a time.")
-            position = (self.clock.snapped if snap else self.clock.position)(table["time"])
-            angle = self.clock.day_angle(position)
-            points[:, self._block(2)] = np.column_stack([position, np.cos(angle), np.sin(angle)])
+            self.at_steps(
+                points, (self.clock.snapped if snap else self.clock.position)(table["time"])
+            )
         if self.items is not None:
             points[:, self.item[0]] = self._item_numbers(table, self.items)
+        return points
+
+    def at_steps(self, points: Floats, position: Floats) -> Floats:
+        """Move `points`, in place, to these time coordinates."""
+        assert self.clock is not None
+        angle = self.clock.day_angle(position)
+        points[:, self._block(2)] = np.column_stack([position, np.cos(angle), np.sin(angle)])
         return points
 
     @staticmethod

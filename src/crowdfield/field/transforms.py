@@ -50,6 +50,10 @@ class Transform:
         centre = float(trimmed.mean() if varies else trimmed[0])
         return replace(bare, centre=centre, spread=spread, ceiling=(bent.max() - centre) / spread)
 
+    def reaching(self, values: Floats) -> "Transform":
+        """This transform, exact up to the largest of `values` too."""
+        return replace(self, ceiling=max(self.ceiling, float(self.forward(values).max())))
+
     def forward(self, values: Floats) -> Floats:
         if self.kind != "linear":
             shifted = np.maximum(values, self.lower) - self.origin

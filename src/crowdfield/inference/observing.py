@@ -18,8 +18,7 @@ _SHARED_PLACES = 0.1  # with this share of places seen by several observers, a n
 _STEPS_PER_STATION = 2.0  # with fewer, observers are taken to move
 
 
-def observe(used: pd.DataFrame, space: Space, transform: Transform) -> tuple[Observations, Ints]:
-    """The observations, and the position in `used` of each of their rows."""
+def observe(used: pd.DataFrame, space: Space, transform: Transform) -> Observations:
     observer = used["observer"].cat.codes.to_numpy(np.int64)
     place = _places(used, space)
     stamps = seconds(used["time"]) if "time" in used else None
@@ -39,13 +38,14 @@ def observe(used: pd.DataFrame, space: Space, transform: Transform) -> tuple[Obs
     if "group" in used:
         group[observer], group_ids = used["group"].cat.codes, used["group"].cat.categories
     names = [column for column in used if column.startswith(CONDITION)]
-    data = Observations(
+    return Observations(
         y=y,
         stated=stated,
         observer=observer,
         ids=ids,
         group=group,
         group_ids=group_ids,
+        row=used.index.to_numpy(),
         site=site,
         place=place,
         points=space.points(used.iloc[first], snap=True),
@@ -55,7 +55,6 @@ def observe(used: pd.DataFrame, space: Space, transform: Transform) -> tuple[Obs
         space=space,
         transform=transform,
     )
-    return data, order
 
 
 def field_for(data: Observations, model: Model, learned: Kernel | None = None) -> Field:

@@ -1,21 +1,22 @@
-"""Fitting one output from start to finish, and the plain data that results."""
+"""One output's fit, as plain data that can be saved."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from crowdfield.arrays import Floats, Ints
-from crowdfield.field.clock import Clock, Step
+from crowdfield.arrays import Floats
+from crowdfield.field.clock import Step
 from crowdfield.field.kernels import Kernel
 from crowdfield.field.space import Space
 from crowdfield.field.transforms import Transform
-from crowdfield.inference.loop import Progress, alternate
-from crowdfield.inference.observing import observe
-from crowdfield.inference.scale import Limits, choose_transform
-from crowdfield.observers.base import Findings, Model
+from crowdfield.inference.calibration import Correction
+from crowdfield.inference.scale import Limits
+from crowdfield.observers.base import Model, Responses
 from crowdfield.solvers.base import Surface
-from crowdfield.tables.readings import Readings
+
+_TRUTHS = np.linspace(-10, 10, 401)  # on the working scale, where the data's spread is one
 
 
 @dataclass(frozen=True)
@@ -28,25 +29,51 @@ class Settings:
 
 @dataclass(frozen=True)
 class Result:
+    """Points come from `space.points`. Fields are on the working scale of `transform`."""
+
     space: Space
     transform: Transform
     kernel: Kernel
-    surface: Surface
-    findings: Findings
-    order: Ints
+    surface: Surface  # of the truth
+    correction: Correction | None  # from the crowd's scale to the references'
+    responses: Responses  # to the truth on the crowd's scale
+    steps: Floats  # the time coordinate of each observed step; empty without time
+    observers: pd.DataFrame
+    faults: pd.DataFrame
+    readings: pd.DataFrame  # expected, expected_sd, corrected, weight; indexed as `Readings.used`
+    summary: dict[str, Any]  # chosen, fitted, intervals, notes, warnings
+    memory: dict[str, Any]
 
-    def predict(self, table: pd.DataFrame) -> tuple[Floats, Floats]:
-        return self.surface.predict(self.space.points(table))
+    def draw(self, points: Floats, count: int, rng: np.random.Generator) -> Floats:
+        """Joint draws of the truth in the user's units, a column each."""
+        mean = self.surface.predict(points)[0]
+        return self.transform.back(mean[:, None] + self.surface.errors(points, count, rng))
 
+    def respond(
+        self,
+        observer: int,
+        truth: Floats,
+        points: Floats | None = None,
+        conditions: Floats | None = None,
+    ) -> tuple[Floats, Floats]:
+        """The mean and noise variance of what an observer, by position, reports of each truth."""
+        if self.correction is not None:
+            corrected = self.correction(_TRUTHS)
+            order = slice(None, None, 1 if corrected[-1] > corrected[0] else -1)
+            truth = np.interp(truth, np.maximum.accumulate(corrected[order]), _TRUTHS[order])
+        return self.responses(observer, truth, points, conditions)
 
-def infer(readings: Readings, settings: Settings, progress: Progress = lambda text: None) -> Result:
-    used, roles, model = readings.used, readings.roles, settings.model
-    clock = None
-    if "time" in used and not (model._pools_time and (roles.place or roles.item or roles.features)):
-        observer = used["observer"].cat.codes.to_numpy(np.int64)
-        clock = Clock.fitted(used["time"], observer, settings.step, roles.timezone)
-    space = Space.fitted(used, roles, clock)
-    transform = choose_transform(used, space, settings.transform, settings.limits)
-    data, order = observe(used, space, transform)
-    outcome = alternate(data, model, progress)
-    return Result(space, transform, outcome.kernel, outcome.surface, outcome.findings, order)
+    def predict_report(
+        self, observer: int, points: Floats, conditions: Floats | None = None
+    ) -> tuple[Floats, Floats]:
+        """The mean and variance of what an observer would report at each point."""
+        mean, variance = self.surface.predict(points)
+        nodes, mass = np.polynomial.hermite_e.hermegauss(5)
+        reports, noise = np.moveaxis(
+            [self.respond(observer, mean + z * variance**0.5, points, conditions) for z in nodes],
+            0,
+            -1,
+        )
+        mass = mass / mass.sum()
+        centre = reports @ mass
+        return centre, ((reports - centre[:, None]) ** 2 + noise) @ mass

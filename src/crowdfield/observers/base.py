@@ -26,6 +26,7 @@ class Observations:
     ids: pd.Index  # the caller's id of each observer
     group: Ints  # of each observer
     group_ids: pd.Index
+    row: Ints  # the position of each in the input table
     site: Ints
     place: Ints  # the site, whatever the time
     points: Floats  # of each site
@@ -73,6 +74,9 @@ class Findings:
     faults: pd.DataFrame | None = None  # as `Fit.faults`; by default, one row for each verdict
     fitted: dict[str, str] = field(default_factory=dict)  # for the summary
     notes: list[str] = field(default_factory=list)
+    coverage: tuple[float, int] | None = (
+        None  # of left-out readings by 95% intervals, and of how many
+    )
     memory: dict[str, Any] = field(default_factory=dict)  # arrays from which an update starts
 
 

@@ -5,14 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from crowdfield.arrays import Floats
+from crowdfield.arrays import Floats, Ints
 from crowdfield.field.transforms import Transform
+from crowdfield.observers.base import Observations
 
 VERDICTS = (
     *("ok", "biased", "scaled", "curved", "inverted", "noisy", "drifting", "shifted", "stuck"),
     *("unrelated", "conditional", "colluding", "unchecked"),
 )
-_Z95 = 1.959964
+Z95 = 1.959964
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Standing:
         """`Fit.observers`, but for `verdict` and `reason`."""
         truth, reported = transform.unbounded(self.typical), self.typical + self.offset
         stretch = transform.slope(reported) / transform.slope(self.typical)
-        reach, gain_reach = _Z95 * self.offset_sd, _Z95 * self.gain_sd
+        reach, gain_reach = Z95 * self.offset_sd, Z95 * self.gain_sd
         columns = {
             "readings": readings,
             "trust": np.clip(self.trust, 0, 1),
@@ -61,3 +62,31 @@ class Lines:
     ) -> tuple[Floats, Floats]:
         mean = self.intercept[observer] + self.gain[observer] * truth
         return mean, np.full(len(truth), self.noise[observer])
+
+
+def fault_table(
+    data: Observations,
+    kinds: np.ndarray,
+    start: Ints,
+    stop: Ints,
+    size: Floats,
+    group: np.ndarray | None = None,
+) -> pd.DataFrame:
+    """`Fit.faults`, from ranges of rows."""
+
+    def moment(rows: Ints) -> pd.DatetimeIndex:
+        stamps = np.full(len(rows), np.nan) if data.stamps is None else data.stamps[rows]
+        return pd.to_datetime(np.round(stamps * 1000), unit="ms", utc=True).as_unit("ns")
+
+    columns = {"observer": data.ids[data.observer[start]], "kind": kinds}
+    columns |= {"since": moment(start), "until": moment(stop - 1), "size": size}
+    table = pd.DataFrame(columns).assign(group=pd.Series(group, range(len(start)), object))
+    return table.iloc[np.argsort(start, kind="stable")].reset_index(drop=True)
+
+
+def lasting_faults(data: Observations, observers: pd.DataFrame) -> pd.DataFrame:
+    """A row for each observer with a fault, for models that know no episodes."""
+    faulty = ~observers["verdict"].isin(["ok", "unchecked"]).to_numpy()
+    stop, named = np.cumsum(data.counts)[faulty], observers[faulty]
+    size = np.copysign(np.hypot(named["bias"], named["noise_sd"]), named["bias"]).to_numpy()
+    return fault_table(data, named["verdict"].to_numpy(), stop - data.counts[faulty], stop, size)

@@ -99,7 +99,9 @@ class Objective:
         kernel = Kernel(tuple(terms))
         self.solver.prepare(kernel)
         tried = [_stretched(kernel, ratio) for ratio in _START_LENGTHS]
-        return self.maximise(Learned(max(tried, key=lambda k: self(k, 1.0)[0])), tolerance=0.3)
+        scale = max(variance / 4 / np.median(self.noise), 1.0) if self.scale_noise else 1.0
+        starts = [Learned(k, s) for k in tried for s in {1.0, scale}]
+        return self.maximise(max(starts, key=lambda s: self(s.kernel, s.noise_scale)[0]), 0.3)
 
     def choose(self, menu: Menu, start: Learned) -> Learned:
         """Make each of the menu's moves that raises the evidence."""
@@ -117,7 +119,8 @@ class _Prior:
         limits, self.groups, free = [], [], []
         for term in kernel.terms:
             limits.append(VARIANCES)
-            free.append(bool(term.factors))  # one data set cannot show the variance of its mean
+            # One data set cannot show the variance of its own mean.
+            free.append(bool(term.factors) and not term.fixed)
             for factor in term.factors:
                 self.groups.append(slice(len(limits), len(limits) + len(factor.lengths)))
                 limits += [LENGTHS] * len(factor.lengths)

@@ -1,0 +1,212 @@
+"""The error that the whole crowd shares, learned from references.
+
+The truth is a curve of the crowd's field and its conditions, plus a Gaussian process over place,
+time and the crowd's level. One of its terms is the crowd's own uncertainty, so that a reference
+counts for most where the crowd knows least.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from crowdfield.arrays import Floats, Ints, means, spaced, sums
+from crowdfield.field import kernels
+from crowdfield.field.kernels import Kernel
+from crowdfield.field.menu import Menu
+from crowdfield.field.space import Space
+from crowdfield.inference.references import Pairing, averaged
+from crowdfield.observers.base import Observations
+from crowdfield.observers.faults.condition import Condition
+from crowdfield.observers.faults.curve import Curve
+from crowdfield.observers.standing import Z95
+from crowdfield.solvers.base import Surface
+from crowdfield.solvers.exact import Exact
+from crowdfield.solvers.fields import PlainField
+from crowdfield.solvers.learning import Learned, Objective
+from crowdfield.solvers.rows import Rows
+
+_FEWEST_TO_LEARN, _MOST_TO_LEARN, _MOST_EXACT = 15, 700, 3000
+_REFERENCE_NOISE = 1e-4  # of the residuals' variance: references are trusted
+_PSEUDO_STATIONS = 5  # that vouch for the intervals as they are
+_NEAREST = 6
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """The conditions anywhere, as the nearest of the crowd's sites saw them."""
+
+    points: Floats
+    metric: Floats
+    scores: Floats
+
+    @cached_property
+    def _tree(self) -> KDTree:
+        return KDTree(self.points * self.metric, balanced_tree=False, compact_nodes=False)
+
+    def __call__(self, points: Floats) -> Floats:
+        if not self.scores.shape[1]:
+            return np.zeros((len(points), 0))
+        ranks = np.arange(min(_NEAREST, len(self.points))) + 1
+        return self.scores[self._tree.query(points * self.metric, ranks)[1]].mean(axis=1)
+
+
+@dataclass(frozen=True)
+class Correction:
+    """The truth as a curve of the crowd's level and conditions, the same everywhere."""
+
+    coefficients: Floats
+
+    @staticmethod
+    def columns(level: Floats, conditions: Floats) -> Floats:
+        high = np.maximum(conditions, 0)
+        bow = Curve().at(level)[0]
+        return np.column_stack(
+            [np.ones(len(level)), level, bow, conditions, high, high * level[:, None]]
+        )
+
+    def __call__(self, level: Floats, conditions: Floats | None = None) -> Floats:
+        if conditions is None:
+            conditions = np.zeros((len(level), (len(self.coefficients) - 3) // 3))
+        return level + self.columns(level, conditions) @ self.coefficients
+
+
+@dataclass(frozen=True)
+class Calibrated:
+    """The truth's surface, on the references' scale."""
+
+    crowd: Surface
+    conditions: Conditions
+    correction: Correction
+    rest: Surface  # of the correction's residuals, in multiples of `unit`
+    unit: float
+    widening: float  # of the sd, so that left-out references are covered as promised
+
+    def _inputs(self, points: Floats) -> tuple[Floats, Floats]:
+        (level, variance), conditions = self.crowd.predict(points), self.conditions(points)
+        return self.correction(level, conditions), _extended(points, level, variance, conditions)
+
+    def predict(self, points: Floats) -> tuple[Floats, Floats]:
+        corrected, inputs = self._inputs(points)
+        mean, variance = self.rest.predict(inputs)
+        return corrected + self.unit * mean, (self.unit * self.widening) ** 2 * variance
+
+    def errors(self, points: Floats, count: int, rng: np.random.Generator) -> Floats:
+        return self.unit * self.widening * self.rest.errors(self._inputs(points)[1], count, rng)
+
+
+def calibrate(
+    crowd: Surface, kernel: Kernel, data: Observations, pairing: Pairing
+) -> tuple[Calibrated, tuple[float, int] | None]:
+    """The calibrated surface; and the coverage of left-out references, with their number."""
+    conditions, of = _conditions(data, kernel), pairing.of
+    level, variance = crowd.predict(pairing.points)
+
+    def mean(columns: Floats) -> Floats:
+        return np.array([means(of, column) for column in columns.T]).reshape(-1, of.max() + 1).T
+
+    # Errors at the steps of one interval partly cancel in their mean.
+    variance = means(of, variance) / np.sqrt(np.bincount(of))
+    spread_out = conditions(pairing.points)
+    design = mean(Correction.columns(level, spread_out))
+    level = averaged(data.transform, of, level)
+    correction = _regress(design, pairing.value - level, variance)
+    left = pairing.value - level - design @ correction.coefficients
+    slope = max(abs(1 + correction.coefficients[1]), 0.1)
+    unit = float(np.sqrt((left @ left + slope**2 * np.median(variance) * 3) / (len(left) + 1)))
+    unit = max(unit, 1e-6)
+
+    centres = mean(pairing.points)
+    first = np.unique(of, return_index=True)[1]
+    centres[:, data.space.lasting] = pairing.points[first][:, data.space.lasting]
+    inputs = _extended(centres, level, variance, mean(spread_out))
+    rows = Rows(
+        left / unit, np.ones(len(left)), np.full(len(left), _REFERENCE_NOISE), pairing.station
+    )
+    start = _kernel(
+        data.space, inputs.shape[1], (slope / unit) ** 2, len(np.unique(pairing.station))
+    )
+    solver = "exact" if len(left) <= _MOST_EXACT else "vecchia"
+    rest = PlainField(
+        inputs, np.arange(len(left)), Menu(start), solver, _learn(start, inputs, rows)
+    )
+    if data.space.items is not None:  # each gold item is a check of its own
+        rows = replace(rows, observer=np.arange(len(left)))
+    posterior, widening, coverage = rest.solve(rows), 1.0, None
+    if (stations := len(np.unique(rows.observer))) > 1:
+        others = posterior.from_others()
+        scores = np.abs(rows.y - others.mean) / np.sqrt(others.variance)
+        say = stations / (stations + _PSEUDO_STATIONS) * len(left) / (len(left) + 20)
+        widening = float(max(np.quantile(scores, 0.95) / Z95, 0.5) ** say)
+        coverage = float(np.mean(scores < Z95 * widening)), len(scores)
+    return Calibrated(crowd, conditions, correction, posterior.surface, unit, widening), coverage
+
+
+def _extended(points: Floats, level: Floats, variance: Floats, conditions: Floats) -> Floats:
+    return np.column_stack(
+        [points, np.sqrt(variance), Correction.columns(level, conditions)[:, 1:]]
+    )
+
+
+def _conditions(data: Observations, kernel: Kernel) -> Conditions:
+    faults = [f for f in Condition.offered(data) if isinstance(f, Condition)]
+    if not faults:
+        return Conditions(np.zeros((0, 0)), np.zeros(0), np.zeros((0, 0)))
+    known = np.isfinite(data.conditions[:, [fault.index for fault in faults]]).T
+    scores = [
+        means(data.site, f.scores(data.conditions), 1.0 * k)
+        for f, k in zip(faults, known, strict=True)
+    ]
+    seen = sums(data.site, known.any(axis=0)) > 0
+    metric = kernel.metric(data.space.width)
+    metric[list(data.space.time)] = 10 * metric.max()  # the same step first
+    return Conditions(data.points[seen], metric, np.column_stack(scores)[seen])
+
+
+def _regress(design: Floats, gap: Floats, variance: Floats) -> Correction:
+    """Robust ridge regression: the offset and the gain are nearly free, the rest must be shown."""
+    prior_sd = np.r_[100.0, 0.5, np.full(design.shape[1] - 2, 0.15)]
+    prior_sd[1] *= max(1.0, float(np.std(gap)))  # the reference may be in another unit
+    noise = variance + max(np.var(gap), 0.01)
+    for _ in range(8):
+        weighted = design.T / noise
+        coefficients = np.linalg.solve(weighted @ design + np.diag(prior_sd**-2), weighted @ gap)
+        squares = (gap - design @ coefficients) ** 2
+        typical = variance + (squares.sum() + 0.01) / (len(gap) + 1)
+        noise = (5 * typical + squares) / 6  # Student's t
+    return Correction(coefficients)
+
+
+def _kernel(space: Space, width: int, doubt: float, stations: int) -> Kernel:
+    """The residuals' kernel; `doubt` is the known weight of the crowd's variance."""
+    sd, level, others = [space.width], [space.width + 1], range(space.width + 2, width)
+    where = space.place or space.features
+    when = kernels.matern(0.5, 3.0, space.time) if space.time else kernels.constant()
+    own = kernels.white(space.lasting + space.time)
+    near = kernels.matern(0.5, 0.05, where) * when if where and not space.item else own
+    crowd = Kernel(tuple(replace(t, fixed=True) for t in (kernels.linear(sd) * near * doubt).terms))
+    total = (
+        crowd
+        + kernels.constant()
+        + 0.1 * kernels.linear(level)
+        + 0.02 * kernels.linear(others)
+        + 0.1 * own
+    )
+    if where and not space.item:
+        regional = kernels.matern(0.5, 1.0, where)
+        total += 0.1 * regional + 0.03 * regional * kernels.linear(level)
+    if space.time:
+        total += 0.1 * when + 0.03 * when * kernels.linear(level)
+    if space.time and where and stations > 1:
+        total += 0.1 * kernels.white(space.lasting) + 0.1 * kernels.matern(0.5, 0.5, where) * when
+    return total
+
+
+def _learn(start: Kernel, inputs: Floats, rows: Rows) -> Kernel:
+    if len(rows.y) < _FEWEST_TO_LEARN:
+        return start
+    some: Ints = spaced(len(rows.y), _MOST_TO_LEARN)
+    sample = Rows(rows.y[some], rows.gain[some], rows.variance[some], rows.observer[some])
+    objective = Objective(Exact(inputs[some], np.arange(len(some))), sample, scale_noise=False)
+    return objective.maximise(Learned(start), tolerance=0.2).kernel

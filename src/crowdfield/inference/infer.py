@@ -1,0 +1,175 @@
+"""Fitting one output from start to finish."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from crowdfield.arrays import Floats
+from crowdfield.field.clock import Clock, duration
+from crowdfield.field.space import Space
+from crowdfield.field.transforms import Transform
+from crowdfield.inference import describing
+from crowdfield.inference.calibration import Calibrated, calibrate
+from crowdfield.inference.loop import Outcome, Progress, alternate
+from crowdfield.inference.observing import observe
+from crowdfield.inference.references import pair
+from crowdfield.inference.result import Result, Settings
+from crowdfield.inference.scale import choose_transform
+from crowdfield.observers.base import Findings, Observations
+from crowdfield.observers.standing import lasting_faults
+from crowdfield.tables import limits
+from crowdfield.tables.readings import Readings
+
+_SCALES = {"linear": "linear", "sqrt": "square root", "log": "logarithmic"}
+
+
+def infer(
+    readings: Readings,
+    reference: Readings | None,
+    settings: Settings,
+    progress: Progress = lambda text: None,
+    previous: Result | None = None,
+) -> Result:
+    """Fit the readings. `previous`, a fit to the first of them, is the starting point."""
+    used = readings.used
+    space = lay_out(readings, settings, previous)
+    if previous is not None and (space.clock is None) != (previous.space.clock is None):
+        previous = None  # a snapshot has become a series, which is another kind of field
+    transform = (
+        previous.transform
+        if previous
+        else choose_transform(used, space, settings.transform, settings.limits)
+    )
+    transform = transform.reaching(used["value"].to_numpy())
+    data = observe(used, space, transform)
+    pairing = None if reference is None else pair(reference.used, data)
+    outcome = alternate(
+        data, settings.model, progress, *((previous.kernel, previous.memory) if previous else ())
+    )
+    summary = _summary(data, outcome, settings, readings.roles.timezone)
+
+    calibrated = None
+    if pairing is not None and reference is not None:
+        progress("Calibrating against the references")
+        with threadpool_limits(1 if len(pairing.value) < 1000 else None):
+            calibrated, coverage = calibrate(outcome.surface, outcome.kernel, data, pairing)
+        transform = transform.reaching(reference.used["value"].to_numpy())
+        summary["fitted"] |= describing.correction_lines(calibrated.correction, data)
+        summary["intervals"] = _intervals("left-out references", coverage)
+        if pairing.unmatched:
+            summary["notes"].append(
+                f"{pairing.unmatched:,} reference rows have no crowd readings to compare with."
+            )
+    elif data.observers > 1:
+        summary["notes"].append(
+            "With no reference, an error that the whole crowd shares cannot be seen. The scale is "
+            "that of the largest group of observers who agree."
+        )
+
+    findings = outcome.findings
+    faults = (
+        lasting_faults(data, findings.observers) if findings.faults is None else findings.faults
+    )
+    for column in ("since", "until"):
+        faults[column] = faults[column].dt.tz_convert(readings.roles.timezone)
+    return Result(
+        space=space,
+        transform=transform,
+        kernel=outcome.kernel,
+        surface=calibrated or outcome.surface,
+        correction=calibrated.correction if calibrated else None,
+        responses=findings.responses,
+        steps=np.unique(data.points[:, space.time]),
+        observers=_observers(data, findings, calibrated),
+        faults=faults,
+        readings=_readings(data, findings, transform, calibrated),
+        summary=summary,
+        memory=findings.memory,
+    )
+
+
+def lay_out(readings: Readings, settings: Settings, previous: Result | None = None) -> Space:
+    used, roles = readings.used, readings.roles
+    clock = previous.space.clock if previous else None
+    pooled = settings.model._pools_time and (roles.place or roles.item or roles.features)
+    rated = roles.item and not roles.place  # an item is the same whenever it is rated
+    if clock is None and "time" in used and not (pooled or rated):
+        observer = used["observer"].cat.codes.to_numpy(np.int64)
+        clock = Clock.fitted(used["time"], observer, settings.step, roles.timezone)
+    space = Space.fitted(used, roles, clock)
+    if previous is not None:  # the kernel's lengths are in the earlier coordinates
+        space = replace(previous.space, clock=clock, items=space.items)
+    if clock is not None:
+        limits.check("time_steps", len(pd.unique(clock.snapped(used["time"]))))
+    return space
+
+
+def _summary(data: Observations, outcome: Outcome, settings: Settings, zone: str) -> dict[str, Any]:
+    space, transform, findings = data.space, data.transform, outcome.findings
+    chosen = {"scale": _SCALES[transform.kind], "solver": outcome.method}
+    if np.isfinite([transform.lower, transform.upper]).any():
+        chosen["limits"] = f"{transform.lower:g} to {transform.upper:g}"
+    notes = list(findings.notes)
+    if space.clock is not None:
+        chosen["step"] = f"{duration(space.clock.step)}, in {zone}"
+        chosen["steps"] = f"{len(np.unique(data.points[:, space.time])):,}"
+    elif data.stamps is not None and np.ptp(data.stamps) > 0:
+        why = "they are one snapshot" if space.items is None else "items do not change"
+        why = "this model has no time" if settings.model._pools_time else why
+        notes.append(f"Times are pooled, because {why}.")
+    return {
+        "chosen": chosen,
+        "fitted": describing.kernel_lines(outcome.kernel, space, transform) | findings.fitted,
+        "intervals": _intervals("left-out readings", findings.coverage),
+        "notes": notes,
+        "warnings": describing.doubts(data, outcome.kernel, outcome.converged),
+    }
+
+
+def _intervals(against: str, coverage: tuple[float, int] | None) -> dict[str, Any] | None:
+    if coverage is None:
+        return None
+    return {"against": against, "level": 0.95, "coverage": coverage[0], "count": coverage[1]}
+
+
+def _observers(
+    data: Observations, findings: Findings, calibrated: Calibrated | None
+) -> pd.DataFrame:
+    """The model's table, with bias and gain against the references' scale if there is one."""
+    table = findings.observers.copy()
+    if data.group_ids[0] is not None:
+        table.insert(0, "group", data.group_ids[data.group])
+    if calibrated is not None:
+        typical = data.mean(_known(findings.others.mean, data.y))
+        crowd, truth = (
+            [data.transform.unbounded(scale(typical + step)) for step in (0, 0.25, -0.25)]
+            for scale in (np.asarray, calibrated.correction)
+        )
+        rise = truth[1] - truth[2]
+        stretch = np.divide(crowd[1] - crowd[2], rise, out=np.ones(len(rise)), where=rise != 0)
+        table[["bias", "bias_lower", "bias_upper"]] += (crowd[0] - truth[0])[:, None]
+        table[["gain", "gain_lower", "gain_upper"]] *= stretch[:, None]
+    return table
+
+
+def _readings(
+    data: Observations, findings: Findings, transform: Transform, calibrated: Calibrated | None
+) -> pd.DataFrame:
+    expected, corrected = findings.others.mean, findings.corrected
+    if calibrated is not None:
+        conditions = calibrated.conditions(data.points)[data.site]
+        expected, corrected = (calibrated.correction(v, conditions) for v in (expected, corrected))
+    columns = {
+        "expected": transform.back(expected),
+        "expected_sd": np.sqrt(findings.others.variance) * transform.slope(expected),
+        "corrected": transform.back(corrected),
+        "weight": findings.weight,
+    }
+    return pd.DataFrame(columns, index=data.row).sort_index()
+
+
+def _known(values: Floats, otherwise: Floats) -> Floats:
+    return np.where(np.isnan(values), otherwise, values)

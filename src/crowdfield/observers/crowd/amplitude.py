@@ -1,0 +1,85 @@
+"""How lively the field is around each reading, judged from the other observers' surprises.
+
+Where several observers are surprised at once the field is to blame, so they are believed and the
+intervals widen. A lone surprise has calm neighbours, and is not.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from crowdfield.arrays import Floats, Ints, means, spaced
+from crowdfield.solvers.base import Surface
+
+NEIGHBOURS = 8
+CALMEST = 0.02  # the least amplitude, where 1 is the average
+_LOCAL_SHARES = (0.0, 0.2, 0.4, 0.6, 0.8, 0.9)
+_TAIL = 6.0  # degrees of freedom when amplitudes are scored, so that wild readings do not decide
+
+
+def local_amplitude(surprise: Floats, neighbours: Ints, step: Ints | None) -> Floats:
+    """A factor on each row's variance, averaging one. `surprise` is a squared standard score."""
+    if neighbours.shape[1] < 3:
+        return np.ones(len(surprise))
+    padded = np.r_[surprise, surprise.mean()].astype(np.float32)
+    total, largest = np.zeros((2, len(surprise)), np.float32)
+    for column in neighbours.T:
+        near = padded[column]
+        total += near
+        np.maximum(largest, near, out=largest)
+    local = (total - largest).astype(float) + 1e-12  # one wild neighbour excuses nobody
+    local /= local.mean()
+    broad = np.ones(len(local)) if step is None else means(step, local)[step]
+
+    some = spaced(len(local), 20_000)
+
+    def blend(shares: tuple[float, float], rows: Ints | slice) -> Floats:
+        of_step = 1 + shares[0] * (broad[rows] - 1)
+        return of_step + shares[1] * (local[rows] - of_step)
+
+    choices = [
+        (s, share) for s in ((0.0,) if step is None else (0.0, 0.7, 1.0)) for share in _LOCAL_SHARES
+    ]
+    best = max(choices, key=lambda shares: _score(surprise[some], blend(shares, some) + CALMEST))
+    return blend(best, slice(None))
+
+
+def _score(surprise: Floats, amplitude: Floats) -> float:
+    scaled = surprise / amplitude
+    unit = np.mean(scaled) + 1e-12
+    for _ in range(4):
+        unit = np.mean((_TAIL + 1) * scaled / (_TAIL + scaled / unit)) + 1e-12
+    return -float(np.mean(np.log(unit * amplitude) + (_TAIL + 1) * np.log1p(scaled / unit / _TAIL)))
+
+
+@dataclass(frozen=True)
+class Lively:
+    """A surface whose variance follows the amplitude at the nearest sites."""
+
+    surface: Surface
+    points: Floats
+    metric: Floats
+    amplitude: Floats
+
+    @cached_property
+    def _tree(self) -> KDTree:
+        return KDTree(self._scaled(self.points), balanced_tree=False, compact_nodes=False)
+
+    def _scaled(self, points: Floats) -> Floats:
+        return points[:, self.metric > 0] * self.metric[self.metric > 0]
+
+    def _at(self, points: Floats) -> Floats:
+        ranks = np.arange(min(4, len(self.points))) + 1
+        distance, near = self._tree.query(self._scaled(points), ranks)
+        # Beyond the kernel's reach the sites say nothing of the amplitude.
+        say = np.exp(-distance.mean(axis=1) / 3)
+        return 1 + say * (self.amplitude[near].mean(axis=1) - 1)
+
+    def predict(self, points: Floats) -> tuple[Floats, Floats]:
+        mean, variance = self.surface.predict(points)
+        return mean, variance * self._at(points)
+
+    def errors(self, points: Floats, count: int, rng: np.random.Generator) -> Floats:
+        return np.sqrt(self._at(points))[:, None] * self.surface.errors(points, count, rng)

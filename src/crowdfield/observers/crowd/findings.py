@@ -1,0 +1,146 @@
+"""From the crowd model's beliefs to what users are told."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from crowdfield.arrays import Floats
+from crowdfield.observers.base import Findings, Observations
+from crowdfield.observers.crowd import verdicts
+from crowdfield.observers.crowd.episodes import episodes
+from crowdfield.observers.crowd.ledger import Ledger, shared_columns
+from crowdfield.observers.crowd.state import Opinion, Population, gains, spans
+from crowdfield.observers.crowd.verdicts import Case
+from crowdfield.observers.faults.base import Fault
+from crowdfield.observers.faults.condition import Condition
+from crowdfield.observers.standing import Z95, Standing
+from crowdfield.solvers.rows import IGNORED, Others
+
+
+@dataclass(frozen=True)
+class Curves:
+    """What each observer would report, outside any episode and before any drift."""
+
+    faults: tuple[Fault, ...]
+    coefficients: Floats
+    noise: Floats
+    shared: Floats  # the crowd's coefficients on conditions
+
+    def __call__(
+        self, observer: int, truth: Floats, points: Floats | None, conditions: Floats | None
+    ) -> tuple[Floats, Floats]:
+        own = self.coefficients[observer]
+        mean = truth + own[-1]
+        for fault, span in zip(self.faults, spans(self.faults), strict=True):
+            if fault.follows_truth:
+                mean = mean + own[span] @ fault.at(truth)
+            elif isinstance(fault, Condition) and conditions is not None:
+                mean = mean + own[span] * fault.scores(conditions)
+        if conditions is not None:
+            mean = mean + self.shared @ shared_columns(self.faults, conditions)
+        return mean, np.full(len(truth), self.noise[observer])
+
+
+def findings(ledger: Ledger, opinion: Opinion, population: Population) -> Findings:
+    data = ledger.data
+    account = ledger.account(opinion, population)
+    case = Case(
+        account, opinion, population, ledger.faults, data.transform, data.space.items is not None
+    )
+    found = verdicts.sizes(case)
+    verdict = verdicts.verdicts(case, found)
+    table = observer_table(case, data.ids, verdict)
+
+    truth, gain = ledger.regauged(opinion, population)
+    variance, sound = (
+        ledger.row_variance(opinion, population),
+        ledger.sound_noise(opinion, population),
+    )
+    counts = (variance < IGNORED) & (np.abs(gain) > 0.05)
+    residual = ledger.residual(opinion, population)
+    unblamed = residual + ledger.each(opinion.coefficients[:, -1] - opinion.bias)
+    doubt = ledger.others.variance * ledger.liveliness
+    checked = ledger.each(verdict == "ok")
+    missed = (
+        unblamed**2 > Z95**2 * (doubt + ledger.noise(opinion, population) * ledger.liveliness)
+    )[checked]
+    bias_variance = ledger.each(np.where(data.counts > 1, 0, opinion.prior_variance))
+    return Findings(
+        observers=table,
+        responses=responses(case),
+        others=Others(truth, doubt, ledger.others.shared),
+        corrected=np.where(counts, truth + unblamed / np.where(counts, gain, 1), np.nan),
+        weight=np.minimum(gain**2 * sound / (variance + bias_variance), 1) * counts,
+        faults=episodes(ledger, case, found, verdict),
+        fitted=fitted(case, data),
+        coverage=(1 - float(missed.mean()), len(missed)) if len(missed) else None,
+    )
+
+
+def responses(case: Case) -> Curves:
+    coefficients = np.column_stack([case.opinion.coefficients[:, :-1], case.opinion.bias])
+    anchor = case.population.centres[0]
+    return Curves(
+        case.faults, coefficients - anchor, case.opinion.noise, case.population.conditions
+    )
+
+
+def observer_table(case: Case, ids: pd.Index, verdict: np.ndarray) -> pd.DataFrame:
+    """Bias and gain are against the truth; trust is against the observer's own make."""
+    account, opinion, population = case.account, case.opinion, case.population
+    sound = case.typical_noise + population.spreads[-1] ** 2
+    mean, variance = case.moments(slice(None))
+    lost = (account.wild_error + account.stuck_error) / account.rows
+    more = np.maximum((case.bias + mean) ** 2 - case.bias**2 + variance, 0) + lost
+    more += opinion.colludes * (case.bias**2 + opinion.noise)
+    trust = 1 / (1 / opinion.trust + more / sound)
+    gain = gains(opinion.coefficients, case.faults) / gains(population.centres, case.faults)[0]
+    kept = 1 - (account.wild + account.stuck) / account.rows
+    left = (opinion.noise + opinion.bias_variance) * np.bincount(opinion.voice)[opinion.voice]
+    usefulness = np.minimum(gain**2 * sound / left, 1) * kept * ~opinion.dropped
+    unchecked, checked = verdict == "unchecked", verdict != "unchecked"
+    for values in (trust, usefulness):
+        values[unchecked] = values[checked].mean() if checked.any() else population.bias_shares[0]
+
+    of_team = (population.centres[case.home] - population.centres[0]) * account.products[:, -1]
+    standing = Standing(
+        typical=account.truth / account.rows,
+        offset=case.bias + mean + of_team.sum(axis=1) / account.rows,
+        offset_sd=np.sqrt(opinion.bias_variance),
+        gain=gain,
+        gain_sd=np.sqrt(opinion.gain_variance),
+        noise=opinion.noise,
+        trust=trust,
+        usefulness=np.maximum(usefulness, trust * ~opinion.dropped),
+    )
+    table = standing.table(ids, account.rows.astype(int), case.transform)
+    return table.assign(verdict=verdict, reason=verdicts.reasons(case, verdict))
+
+
+def fitted(case: Case, data: Observations) -> dict[str, str]:
+    population, unit = case.population, float(data.transform.slope(np.zeros(1))[0])
+    lines = {"noise of a sound observer": f"sd {unit * population.noise[0] ** 0.5:.3g}"}
+    if np.median(case.account.rows) > 1:
+        lines["bias of a sound observer"] = f"sd {unit * population.spreads[-1]:.3g}"
+    if data.stated is not None:
+        ratio = (population.noise[0] / np.median(data.stated)) ** 0.5
+        lines["stated sd"] = f"a sound observer's noise is {ratio:.2f} times what it states"
+    gain = gains(population.centres, case.faults)
+    for group, name in enumerate(data.group_ids):
+        team = case.home[data.group == group].max()
+        if team > 0:
+            offset = unit * (population.centres[team, -1] - population.centres[0, -1])
+            lines[f"group {name}"] = (
+                f"reads {offset:+.3g} at a typical value, with gain {gain[team] / gain[0]:.2f} "
+                f"and noise of sd {unit * population.noise[team] ** 0.5:.3g}"
+            )
+    for fault in case.faults:
+        if isinstance(fault, Condition):
+            ends = np.full((2, len(data.condition_names)), np.nan)
+            ends[:, fault.index] = fault.low, fault.high
+            change = unit * np.diff(population.conditions @ shared_columns(case.faults, ends))[0]
+            lines[f"effect of {fault.name} between neighbours"] = (
+                f"{change:+.3g} from {fault.low:.3g} to {fault.high:.3g}"
+            )
+    return lines

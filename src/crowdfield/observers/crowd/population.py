@@ -1,0 +1,181 @@
+"""Learning the crowd's priors: who agrees with whom, how closely, and how many are faulty."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import optimize, special
+
+from crowdfield.arrays import Floats, Ints, spaced
+from crowdfield.observers.crowd import priors
+from crowdfield.observers.crowd.judge import LEAST_NOISE, Chances, independence
+from crowdfield.observers.crowd.state import Opinion, Population, Tally
+from crowdfield.observers.faults import wild
+from crowdfield.observers.faults.base import Fault
+
+_PSEUDO_OBSERVERS = 6  # the weight of the starting shares
+_SOUND_SHARES = np.array([0.3, 0.6, 0.85, 0.98])
+_SPREADS = np.geomspace(0.01, 100, 21)  # of a sound coefficient, in sds of the noise
+_SPREAD_GUESS, _SPREAD_GUESS_SD = 0.15, 1.5
+_NOISE_SPREADS = (0.1, 1.3)
+_SAMPLE = 600  # observers, for the searches
+
+
+def first_population(
+    faults: tuple[Fault, ...], teams: int, noise: float, conditions: int
+) -> Population:
+    spreads = [0.0 if f.searched else 0.1 for f in faults for _ in range(f.width)]
+    sd = np.array([*spreads, 0.1]) * noise**0.5
+    return Population(
+        centres=np.zeros((teams, len(sd))),
+        spreads=sd,
+        noise=np.full(teams, noise),
+        noise_spread=0.7,
+        unit=noise**0.5,
+        doubt=0.0,
+        fault_shares=priors.shape_start(len(priors.shapes(faults, sd))),
+        bias_shares=priors.BIAS_START,
+        noise_shares=priors.NOISE_START,
+        wild_shares=wild.START,
+        conditions=np.zeros(conditions),
+    )
+
+
+def find_agreement(
+    tally: Tally, opinion: Opinion, population: Population, faults: tuple[Fault, ...]
+) -> Population:
+    """Centre each team's priors on its largest group of observers who agree."""
+    estimates, variances = _estimates(tally, opinion)
+    sd = float(np.sqrt(population.noise[0]))
+    centres, spreads = np.zeros_like(population.centres), population.spreads.copy()
+    centred = [f.follows_truth for f in faults for _ in range(f.width)] + [True]
+    teams = [np.flatnonzero(opinion.team == team) for team in range(len(centres))]
+    for column in np.flatnonzero(spreads > 0):
+        estimate, variance = estimates[:, column], variances[:, column]
+        if centred[column]:
+            for team, members in enumerate(teams):
+                if len(members):
+                    centres[team, column] = _core(estimate[members], variance[members], sd)
+        spreads[column] = _spread(estimate - centres[opinion.team, column], variance, sd)
+    if faults and faults[0].follows_truth and abs(1 + centres[0, 0]) < 0.2:
+        centres[0, :-1] = 0  # those who agree on ignoring the truth cannot set its scale
+    if np.median(tally.rows) < 2:  # in a single reading, bias and noise are one
+        spreads[-1] = 0.1 * sd
+    shared = float(np.median(tally.shared / tally.rows))
+    return replace(
+        population,
+        centres=centres,
+        spreads=spreads,
+        unit=float(np.sqrt(sd**2 + spreads[-1] ** 2 + shared)),
+        doubt=shared + float(np.median(tally.doubt / tally.rows)),
+    )
+
+
+def _estimates(tally: Tally, opinion: Opinion) -> tuple[Floats, Floats]:
+    """Each coefficient without its prior, with the other faults' held at their means."""
+    gram, known = tally.gram, opinion.coefficients[:, :-1]
+    worth = np.maximum(independence(tally), 1 / tally.rows)
+    total = gram[:, -2, -2] + 1e-9
+    mean = gram[:, -2, :] / total[:, None]
+    about = gram - gram[:, -2, :, None] * mean[:, None, :]
+    own = np.maximum(np.einsum("jaa->ja", about)[:, :-2], 0) + 1e-6
+    left = about[:, :-2, -1] - np.einsum("jab,jb->ja", about[:, :-2, :-2], known)
+    offset = mean[:, -1] - np.sum(mean[:, :-2] * known, axis=1)
+    variance = 1 / (np.column_stack([own, total]) * worth[:, None])
+    variance[:, -1] += tally.shared / tally.rows
+    return np.column_stack([known + left / own, offset]), variance
+
+
+def _mixture(gap: Floats, variance: Floats, sd: float) -> tuple[Floats, Floats]:
+    """For each spread and share of the sound: the log posterior, and each observer's two parts."""
+    told = variance < 4 * np.median(variance)
+    broad = variance + 2 * np.mean(gap[..., told] ** 2, axis=-1, keepdims=True) + sd**2
+    narrow = variance + ((sd * _SPREADS) ** 2).reshape(-1, *[1] * gap.ndim)
+    sound = np.exp(-np.minimum(gap**2 / narrow / 2, 60)) / np.sqrt(narrow)
+    faulty = 1 / (np.sqrt(broad) * (1 + gap**2 / broad / 8) ** 4.5)  # Student's t
+    share = _SOUND_SHARES.reshape(-1, 1, *[1] * gap.ndim)
+    total = share * sound + (1 - share) * faulty
+    guess = (np.log(_SPREADS / _SPREAD_GUESS) / _SPREAD_GUESS_SD) ** 2 / 2
+    score = np.log(total).sum(axis=-1) - guess.reshape(-1, *[1] * (gap.ndim - 1))
+    return score, share * sound / total / narrow
+
+
+def _core(estimate: Floats, variance: Floats, sd: float) -> float:
+    best = np.argsort(variance, kind="stable")[: max(len(variance) // 2, 40)]
+    some = best[spaced(len(best), _SAMPLE // 4)]
+    tried = np.quantile(estimate[some], np.linspace(0.05, 0.95, 19))
+    score, _ = _mixture(estimate[some] - tried[:, None], variance[some], sd)
+    centre = tried[np.argmax(special.logsumexp(score, axis=(0, 1)))]
+    some = spaced(len(estimate), 4 * _SAMPLE)
+    for _ in range(3):
+        score, say = _mixture(estimate[some] - centre, variance[some], sd)
+        weights = np.tensordot(special.softmax(score), say, 2) + 1e-300
+        centre = weights @ estimate[some] / (weights.sum() + 0.1)  # little said, little moved
+    return float(centre)
+
+
+def _spread(gap: Floats, variance: Floats, sd: float) -> float:
+    some = spaced(len(gap), 4 * _SAMPLE)
+    score, _ = _mixture(gap[some], variance[some], sd)
+    return float(sd * np.exp(special.softmax(score).sum(axis=0) @ np.log(_SPREADS)))
+
+
+def learn_shares(
+    tally: Tally, before: Opinion, opinion: Opinion, chances: Chances, population: Population
+) -> Population:
+    def shares(chance: Floats, start: Floats) -> Floats:
+        return (chance.sum(axis=0) + _PSEUDO_OBSERVERS * start) / (len(chance) + _PSEUDO_OBSERVERS)
+
+    noise_shares = shares(chances.noise_sizes, priors.NOISE_START)
+    if tally.rows.max() < 2:  # a single reading cannot be noisy, only off
+        noise_shares = np.r_[1, 1e-9 * noise_shares[1:]]
+    population = replace(
+        population,
+        fault_shares=shares(chances.shapes, priors.shape_start(chances.shapes.shape[1])),
+        bias_shares=shares(opinion.bias_chances, priors.BIAS_START),
+        noise_shares=noise_shares,
+        wild_shares=wild.learned(population.wild_shares, tally.surprises),
+        conditions=_shared_conditions(tally.contrasts * independence(tally), population.conditions),
+    )
+    return _typical_noise(tally, before.noise, opinion, chances, population)
+
+
+def _typical_noise(
+    tally: Tally, grid: Floats, opinion: Opinion, chances: Chances, population: Population
+) -> Population:
+    """The level and spread of the sound observers' noise, by marginal likelihood."""
+    some: Ints = spaced(len(grid), 2 * _SAMPLE)
+    typical, likelihood = population.noise[opinion.team[some]], chances.noise_likelihood[some].T
+    masses = priors.noise_masses(grid[some], typical, population.noise_spread, population.doubt)
+    noisy = np.einsum("s,sgj,gj->j", population.noise_shares[1:], masses[1:], likelihood)
+    centre, (low, high) = np.log(typical / grid[some]), np.log(_NOISE_SPREADS)
+    if np.median(tally.rows) < 2:
+        high = low
+
+    def loss(x: Floats) -> float:
+        sound = np.sum(priors.step_masses(centre + x[0], np.exp(x[1])) * likelihood, axis=0)
+        guess = x[0] ** 2 / 8 + (x[1] - np.log(0.4)) ** 2 / 2
+        return guess - float(np.sum(np.log(population.noise_shares[0] * sound + noisy + 1e-300)))
+
+    start = [0, np.clip(np.log(population.noise_spread), low, high)]
+    bounds, options = [(-4, 4), (low, high)], {"ftol": 1e-4, "eps": 1e-4}
+    shift, spread = optimize.minimize(loss, start, bounds=bounds, options=options).x
+    noise = population.noise * np.exp(shift)
+    if len(noise) > 1:  # another make has a level of its own
+        lean, teams = np.log(opinion.noise / noise[opinion.team]), len(noise)
+        for team in range(teams):
+            members = opinion.team == team
+            if members.sum() >= 3:
+                noise[team] *= np.exp(
+                    np.quantile(lean[members], 0.4) - np.quantile(lean[opinion.team == 0], 0.4)
+                )
+    return replace(
+        population, noise=np.maximum(noise, LEAST_NOISE), noise_spread=float(np.exp(spread))
+    )
+
+
+def _shared_conditions(contrasts: Floats, now: Floats) -> Floats:
+    """One step of ridge regression of errors on how conditions differ from the neighbours'."""
+    ridge = 1 / 0.3**2
+    return now + np.linalg.solve(
+        contrasts[:-1, :-1] + ridge * np.eye(len(now)), contrasts[:-1, -1] - ridge * now
+    )

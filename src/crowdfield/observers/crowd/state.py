@@ -1,0 +1,98 @@
+"""What passes between the local step, which sees readings, and the global one, which does not."""
+
+from dataclasses import dataclass, fields
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+
+from crowdfield.arrays import Flags, Floats, Ints
+from crowdfield.observers.faults.base import Fault
+
+
+@dataclass(frozen=True)
+class Sums:
+    """Sums over readings, so those of separate tiles add up."""
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(*(getattr(self, f.name) + getattr(other, f.name) for f in fields(self)))
+
+
+@dataclass(frozen=True)
+class Tally(Sums):
+    """What observers are judged on. All but the last three have a row for each observer."""
+
+    gram: Floats  # weighted products of the faults' columns, a constant, and the error
+    rows: Floats
+    count: Floats  # of the rows that tell something
+    by_claim: Floats  # the change in log variance per unit of noise that scales with the claim
+    by_excess: Floats  # and per unit that adds to it
+    doubt: Floats  # the variance of the others' view that differs from row to row
+    shared: Floats  # and that which does not
+    surprises: Floats  # a histogram of squared standard scores
+    lagged: Floats  # the product of successive scores, and their square
+    contrasts: Floats  # weighted products of the shared conditions' columns and the error
+
+
+@dataclass(frozen=True)
+class Account(Sums):
+    """What observers are described by, a row each."""
+
+    rows: Floats
+    products: Floats  # unweighted, of the faults' columns and a constant
+    truth: Floats
+    stuck: Floats
+    stuck_error: Floats  # squared
+    wild: Floats
+    wild_error: Floats
+
+
+@dataclass(frozen=True)
+class Population:
+    """The priors that the crowd teaches. Coefficients are the faults' columns, then the bias."""
+
+    centres: Floats  # each team's typical coefficients; team 0 sets the scale
+    spreads: Floats  # the sd of each coefficient among sound observers
+    noise: Floats  # each team's typical variance
+    noise_spread: float  # the sd of its log among sound observers
+    unit: float  # the sd of a sound observer's error against the others
+    doubt: float  # the typical variance of the others' view
+    fault_shares: Floats
+    bias_shares: Floats
+    noise_shares: Floats
+    wild_shares: Floats
+    conditions: Floats  # coefficients of the error that the whole crowd shares
+
+
+@dataclass(frozen=True)
+class Opinion:
+    """The posterior of each observer."""
+
+    team: Ints  # its make, or the group that it colludes with
+    voice: Ints  # itself, or the first of those whose errors move with its own
+    colludes: Flags
+    coefficients: Floats  # the last is the offset from the others' view, whoever is to blame
+    bias: Floats
+    bias_variance: Floats
+    gain_variance: Floats
+    noise: Floats
+    offset: Floats  # what its readings alone say of the offset
+    offset_variance: Floats
+    prior_bias: Floats  # the Gaussian prior on its bias that stands in for the mixture
+    prior_variance: Floats
+    fault_chances: Floats
+    bias_chances: Floats
+    noisy_chance: Floats
+    trust: Floats  # as far as bias and noise go
+    dropped: Flags
+
+
+def spans(faults: tuple[Fault, ...]) -> list[slice]:
+    """Where each fault's coefficients lie."""
+    ends = np.cumsum([0, *(fault.width for fault in faults)]).tolist()
+    return [slice(start, stop) for start, stop in pairwise(ends)]
+
+
+def gains(coefficients: Floats, faults: tuple[Fault, ...]) -> Floats:
+    """The gain in each row of coefficients. If it is estimated at all, it comes first."""
+    return 1 + coefficients[..., 0] * (bool(faults) and faults[0].follows_truth)

@@ -1,0 +1,157 @@
+"""Naming each observer's main fault. A fault is named when it is likely, and large."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from crowdfield.arrays import Flags, Floats, Ints
+from crowdfield.field.transforms import Transform
+from crowdfield.observers.crowd.state import Account, Opinion, Population, gains, spans
+from crowdfield.observers.faults.base import Fault
+
+_LIKELY = 0.9
+_LARGE = 0.5  # a fault's variance over a sound observer's
+_UNUSUAL = 3.0  # in sds of the sound observers' coefficients
+_MOSTLY_STUCK, _OFTEN_WILD = 0.1, 0.05  # shares of an observer's readings
+_FEW_RATINGS = 2
+_BLIND = 0.5  # the others' view is this uncertain, where the data's own variance is one
+
+
+@dataclass(frozen=True)
+class Case:
+    """The evidence on every observer, against the centre of its own team."""
+
+    account: Account
+    opinion: Opinion
+    population: Population
+    faults: tuple[Fault, ...]
+    transform: Transform
+    rated: bool
+
+    @property
+    def home(self) -> Ints:
+        """The team by whose standard each is judged: a ring has none of its own."""
+        return np.where(self.opinion.colludes, 0, self.opinion.team)
+
+    @property
+    def own(self) -> Floats:
+        return self.opinion.coefficients - self.population.centres[self.home]
+
+    @property
+    def bias(self) -> Floats:
+        return self.opinion.bias - self.population.centres[self.home, -1]
+
+    @property
+    def typical_noise(self) -> Floats:
+        return self.population.noise[self.home]
+
+    def moments(self, span: slice) -> tuple[Floats, Floats]:
+        """The mean and the variance, over each record, of the error from some columns."""
+        own, products = (
+            self.own[:, :-1][:, span],
+            self.account.products / self.account.rows[:, None, None],
+        )
+        mean = np.sum(own * products[:, :-1, -1][:, span], axis=1)
+        square = np.einsum("ja,jab,jb->j", own, products[:, :-1, :-1][:, span, span], own)
+        return mean, np.maximum(square - mean**2, 0)
+
+    def unchecked(self) -> Flags:
+        few = self.rated & (self.account.rows <= _FEW_RATINGS)
+        return few | (
+            self.opinion.offset_variance > _BLIND + self.opinion.noise / self.account.rows
+        )
+
+
+def sizes(case: Case) -> pd.DataFrame:
+    """The squared error due to each fault that can be named; zero for the others."""
+    opinion, population, account = case.opinion, case.population, case.account
+    noise, left, found = case.typical_noise, case.bias, {}
+    for index, (fault, span) in enumerate(zip(case.faults, spans(case.faults), strict=True)):
+        mean, variance = case.moments(span)
+        unusual = np.any(np.abs(case.own[:, span]) > _UNUSUAL * population.spreads[span], axis=1)
+        named = (opinion.fault_chances[:, index] > _LIKELY) & unusual & (variance > _LARGE * noise)
+        if fault.verdict == "scaled" and case.transform.kind == "linear":
+            # A gain about the user's zero brings an offset with it, which is no second fault.
+            at_zero = left + case.own[:, 0] * case.transform.forward(np.zeros(1))
+            pivots = named & (np.abs(at_zero) < np.abs(left))
+            mean, left = np.where(pivots, left + mean, mean), np.where(pivots, at_zero, left)
+        found[fault.verdict] = np.maximum(found.get(fault.verdict, 0), named * (variance + mean**2))
+
+    least = np.maximum(np.sqrt(noise), _UNUSUAL * population.spreads[-1])
+    beyond = special.ndtr((np.abs(case.bias) - least) / np.sqrt(opinion.bias_variance + 1e-24))
+    likely = np.maximum(1 - opinion.bias_chances[:, 0], beyond) > _LIKELY
+    found["biased"] = left**2 * likely * (np.abs(left) > least)
+    often_wild = account.wild > np.maximum(_OFTEN_WILD * account.rows, 2)
+    found["noisy"] = opinion.noise * (opinion.noisy_chance > _LIKELY)
+    found["noisy"] += often_wild * account.wild_error / account.rows
+    stuck_error = account.stuck_error / account.rows
+    found["stuck"] = stuck_error * (stuck_error > _LARGE * noise)
+
+    # These make the other faults' sizes meaningless, so they come first, in this order.
+    gain = (
+        gains(opinion.coefficients, case.faults) / gains(population.centres, case.faults)[case.home]
+    )
+    overriding = {
+        "inverted": gain + 1.5 * np.sqrt(opinion.gain_variance) < 0,
+        "unrelated": opinion.dropped,
+        "stuck": account.stuck > _MOSTLY_STUCK * account.rows,
+        "colluding": opinion.colludes,
+    }
+    for rank, (verdict, applies) in enumerate(overriding.items()):
+        found[verdict] = np.where(applies, 1e12 * (rank + 1), found.get(verdict, 0))
+    return pd.DataFrame(found)
+
+
+def verdicts(case: Case, found: pd.DataFrame) -> np.ndarray:
+    unfaulted = np.where(case.unchecked(), "unchecked", "ok")
+    return np.where(found.max(axis=1) > 0, found.idxmax(axis=1), unfaulted).astype(object)
+
+
+def reasons(case: Case, verdict: np.ndarray) -> list[str]:
+    """A sentence for each observer, in the user's units."""
+    account, opinion, transform = case.account, case.opinion, case.transform
+    typical = account.truth / account.rows
+    unit, own = transform.slope(typical), case.own
+    truth = transform.unbounded(typical)
+    bias = transform.unbounded(typical + case.bias + case.moments(slice(None))[0]) - truth
+    noise, usual = unit * np.sqrt(opinion.noise), unit * np.sqrt(case.typical_noise)
+    gain, team_size = gains(opinion.coefficients, case.faults), np.bincount(opinion.team)
+
+    def reason(j: int) -> str:
+        rows, side = int(account.rows[j]), "high" if bias[j] > 0 else "low"
+        readings = f"{rows:,} reading{'s' * (rows != 1)}"
+        match verdict[j]:
+            case "ok":
+                return f"Agrees with the others over {readings}: off by {bias[j]:+.2g}, with noise of {noise[j]:.2g}."
+            case "unchecked":
+                return f"Too few others overlap with its {readings} to check it."
+            case "biased":
+                return f"Reads {abs(bias[j]):.3g} too {side} where the others imply {truth[j]:.3g}, over {readings}."
+            case "noisy":
+                wild = f", and {int(account.wild[j]):,} are wild" if account.wild[j] else ""
+                return f"Its readings scatter by {noise[j]:.3g}, against {usual[j]:.3g} for a sound observer{wild}."
+            case "stuck":
+                return f"Repeats one value while the truth changes, in {int(account.stuck[j]):,} of {readings}."
+            case "unrelated":
+                return f"Does not follow the truth: its gain is {gain[j]:.2f} over {readings}. It is left out."
+            case "inverted":
+                return f"Falls when the truth rises: its gain is {gain[j]:.2f}. It is turned round."
+            case "colluding":
+                moves = opinion.voice[j] != j or np.sum(opinion.voice == j) > 1
+                what = (
+                    "errors move together"
+                    if moves
+                    else f"readings are all about {abs(bias[j]):.3g} too {side}"
+                )
+                return f"One of {team_size[opinion.team[j]]} observers whose {what}. They count as one."
+        kinds = [
+            (f, s)
+            for f, s in zip(case.faults, spans(case.faults), strict=True)
+            if f.verdict == verdict[j]
+        ]
+        fault, span = max(kinds, key=lambda kind: np.abs(own[j, kind[1]]).max())
+        return fault.reason(own[j, span], unit[j])
+
+    return [reason(j) for j in range(len(verdict))]

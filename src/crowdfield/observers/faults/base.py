@@ -1,0 +1,79 @@
+"""What a kind of fault must say about itself."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from crowdfield.arrays import Floats, Ints
+from crowdfield.observers.base import Observations
+
+
+class View(NamedTuple):
+    """Each reading against what the other observers imply, on the working scale."""
+
+    data: Observations
+    expected: Floats
+    error: Floats  # the reading minus `expected`, less the faults that do not depend on time
+    sd: Floats  # that a sound error would have; infinite for a reading that does not count
+
+
+class Episodes(NamedTuple):
+    """Stretches of an observer's record, as ranges of rows."""
+
+    start: Ints
+    stop: Ints
+
+    def marked(self, rows: int) -> Floats:
+        """1 inside an episode and 0 outside."""
+        edges = np.bincount(self.start, minlength=rows + 1)
+        return np.cumsum(edges - np.bincount(self.stop, minlength=rows + 1))[:-1].astype(float)
+
+    @classmethod
+    def of(cls, flagged: np.ndarray, observer: Ints) -> "Episodes":
+        """The runs of flagged rows."""
+        joined = flagged[1:] & flagged[:-1] & (observer[1:] == observer[:-1])
+        start = np.flatnonzero(flagged & ~np.r_[False, joined])
+        return cls(start, np.flatnonzero(flagged & ~np.r_[joined, False]) + 1)
+
+
+@dataclass(frozen=True)
+class Fault:
+    """An error that is a sum of columns, with coefficients of each observer's own.
+
+    Sound observers have small coefficients, whose spread is learned from the crowd. Each of the
+    `slabs`, a mean and an sd, is a way of being faulty.
+    """
+
+    verdict = ""
+    width = 1
+    slabs = ((0.0, 1.0),)
+    follows_truth = False  # the columns are functions of the truth, so they can shift its scale
+    follows_time = False
+    searched = False  # the columns were picked to fit: the sound have none, and picking has a price
+
+    @classmethod
+    def offered(cls, data: Observations) -> list["Fault"]:
+        """The faults of this kind that these data could show."""
+        raise NotImplementedError
+
+    def columns(self, view: View) -> Floats:
+        """An array of `width` by rows."""
+        return self.at(view.expected)
+
+    def at(self, truth: Floats) -> Floats:
+        """The columns at these truths, if they follow it."""
+        raise NotImplementedError
+
+    def slopes(self, truth: Floats) -> Floats:
+        """The columns' derivatives in the truth, if they follow it."""
+        raise NotImplementedError
+
+    def reason(self, coefficients: Floats, unit: float) -> str:
+        """A sentence on an observer that has this fault; `unit` converts to the user's units."""
+        raise NotImplementedError
+
+
+def most_readings(data: Observations) -> float:
+    """How long the longer records are."""
+    return float(np.quantile(data.counts[data.observer[:: 1 + len(data.y) // 10_000]], 0.75))

@@ -1,0 +1,137 @@
+"""`colluding`: observers who share an error, and so must count as one voice.
+
+Judged one at a time, a group that outnumbers its honest neighbours would convict them. So groups
+are looked for first, as wholes. A district that really differs has no dissenters inside it.
+"""
+
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import Delaunay, KDTree, QhullError
+
+from crowdfield.arrays import Flags, Floats, Ints, spaced
+from crowdfield.observers.base import Observations
+
+_FEWEST_MEMBERS = 4
+_FEWEST_DISSENTERS = 2
+_LINKS = 7
+_APART = 2.5  # neighbours disagree when they differ by this many times the usual
+_MOST_STEPS = 200
+_IN_STEP = 0.8  # the correlation of errors that move together
+_FEWEST_IN_COMMON = 20
+_MOST_SUSPECTS, _MOST_OCCASIONS = 1500, 2000
+
+
+class Ring(NamedTuple):
+    members: Ints
+    offset: float
+    moving: float  # the variance of the shared error about its offset; zero if it is steady
+
+
+def local_rings(data: Observations, step: Ints | None) -> list[Ring]:
+    """Groups of fixed observers who agree with each other, but not with those among and around."""
+    fixed = np.flatnonzero(
+        data.mean(1.0 * (data.place == _typical_place(data)[data.observer])) > 0.9
+    )
+    if step is None or not data.space.place or len(fixed) < 4 * _FEWEST_MEMBERS:
+        return []
+    first = (np.cumsum(data.counts) - 1 - data.counts // 2)[fixed]
+    places = data.points[data.site[first]][:, data.space.place[:2]]
+    series = _table(data.observer, step, data.y, fixed, _MOST_STEPS)
+    near = KDTree(places).query(places, _LINKS + 1)[1][:, 1:]
+    gaps = np.column_stack([_rms(series - series[column]) for column in near.T])
+    if not np.isfinite(gaps).any():
+        return []
+    apart = _APART * np.nanquantile(gaps, 0.4)
+    makes = data.group[fixed]
+    start, link = np.nonzero((gaps < apart) & (makes[near] == makes[:, None]))
+    rings = []
+    for members in _components(start, near[start, link], len(fixed))[1:]:
+        found = _dissent(members, makes == makes[members[0]], places, series, apart)
+        if found is not None:
+            rings.append(Ring(fixed[members], *found))
+    return rings
+
+
+def moving_rings(
+    data: Observations, occasion: Ints, residual: Floats, suspects: Ints
+) -> list[Ints]:
+    """Groups among the suspects whose errors rise and fall together, wherever they are."""
+    suspects = suspects[spaced(len(suspects), _MOST_SUSPECTS)]
+    if len(suspects) < _FEWEST_MEMBERS:
+        return []
+    errors = _table(data.observer, occasion, residual, suspects, _MOST_OCCASIONS)
+    seen = np.isfinite(errors).astype(float)
+    errors = np.nan_to_num(errors)
+    errors = np.sign(errors) * np.sqrt(np.abs(errors))  # one shared spike is not moving together
+    power = errors**2 @ seen.T
+    correlation = errors @ errors.T / np.sqrt(power * power.T + 1e-300)
+    linked = (correlation > _IN_STEP) & (seen @ seen.T >= _FEWEST_IN_COMMON)
+    return [suspects[members] for members in _components(*np.nonzero(linked), len(suspects))]
+
+
+def _typical_place(data: Observations) -> Ints:
+    return data.place[np.cumsum(data.counts) - 1 - data.counts // 2]
+
+
+def _table(observer: Ints, occasion: Ints, values: Floats, chosen: Ints, most: int) -> Floats:
+    """A row for each chosen observer and a column for some occasions; NaN where it was silent."""
+    line = np.full(observer.max() + 1, -1)
+    line[chosen] = np.arange(len(chosen))
+    used = np.flatnonzero(np.bincount(occasion[line[observer] >= 0]))
+    kept = used[spaced(len(used), most)]
+    column = np.full(occasion.max() + 1, -1)
+    column[kept] = np.arange(len(kept))
+    rows = (line[observer] >= 0) & (column[occasion] >= 0)
+    table = np.full((len(chosen), len(kept)), np.nan)
+    table[line[observer[rows]], column[occasion[rows]]] = values[rows]
+    return table
+
+
+def _components(a: Ints, b: Ints, count: int) -> list[Ints]:
+    """The connected groups that are large enough, largest first."""
+    graph = sparse.coo_array((np.ones(len(a)), (a, b)), shape=(count, count))
+    label = connected_components(graph, directed=False)[1]
+    sizes = np.bincount(label)
+    large = [k for k in np.argsort(-sizes, kind="stable") if sizes[k] >= _FEWEST_MEMBERS]
+    return [np.flatnonzero(label == k) for k in large]
+
+
+def _dissent(
+    members: Ints, same_make: Flags, places: Floats, series: Floats, apart: float
+) -> tuple[float, float] | None:
+    """The group's shared error, if the observers in its midst side with those around it."""
+    try:
+        within = Delaunay(places[members]).find_simplex(places) >= 0
+    except QhullError:  # on one spot or one line, so nobody is in their midst
+        return None
+    stranger = same_make & ~np.isin(np.arange(len(places)), members)
+    inside, outside = np.flatnonzero(stranger & within), np.flatnonzero(stranger & ~within)
+    if len(inside) < _FEWEST_DISSENTERS or len(outside) < _LINKS:
+        return None
+
+    def view(of: Ints, count: int) -> Floats:
+        return _median(series[of[KDTree(places[of]).query(places[inside], count)[1]]], axis=1)
+
+    theirs, around = view(members, _FEWEST_MEMBERS), view(outside, _LINKS)
+    gap = _rms(theirs - series[inside])
+    dissents = (gap > apart) & (_rms(series[inside] - around) < 0.6 * gap)
+    if dissents.sum() < max(_FEWEST_DISSENTERS, 0.6 * len(inside), 0.05 * len(members)):
+        return None
+    shared = _median((theirs - series[inside])[dissents], axis=0)
+    offset = float(np.nanmedian(shared))
+    moving = float(np.nanmean((shared - offset) ** 2))
+    return offset, moving if moving > (apart / 2) ** 2 else 0.0
+
+
+def _rms(differences: Floats) -> Floats:
+    seen = np.isfinite(differences).sum(axis=-1)
+    return np.sqrt(np.nansum(differences**2, axis=-1) / np.where(seen > 0, seen, np.nan))
+
+
+def _median(values: Floats, axis: int) -> Floats:
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # all may be silent
+        return np.nanmedian(values, axis=axis)

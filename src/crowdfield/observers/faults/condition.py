@@ -1,0 +1,51 @@
+"""`conditional`: an error that follows a condition, such as sun on a thermometer."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from crowdfield.arrays import Floats
+from crowdfield.observers.base import Observations
+from crowdfield.observers.faults.base import Fault, View
+
+
+@dataclass(frozen=True)
+class Condition(Fault):
+    """The coefficient is the error for one standard deviation above the typical condition."""
+
+    verdict = "conditional"
+    slabs = ((0.0, 0.4),)
+
+    index: int
+    name: str
+    typical: float
+    spread: float
+    low: float
+    high: float
+
+    @classmethod
+    def offered(cls, data: Observations) -> list[Fault]:
+        faults: list[Fault] = []
+        for index, name in enumerate(data.condition_names):
+            known = data.conditions[np.isfinite(data.conditions[:, index]), index]
+            if len(known):
+                low, typical, high = np.quantile(known, [0.002, 0.5, 0.998]).tolist()
+                if high > low:
+                    spread = float(np.clip(known, low, high).std())
+                    faults.append(cls(index, name, typical, spread, low, high))
+        return faults
+
+    def scores(self, conditions: Floats) -> Floats:
+        """Standard scores, in which a blank is typical and a wild value is merely extreme."""
+        values = np.clip(conditions[:, self.index], self.low, self.high)
+        return np.nan_to_num((values - self.typical) / self.spread)
+
+    def columns(self, view: View) -> Floats:
+        return self.scores(view.data.conditions)[None]
+
+    def reason(self, coefficients: Floats, unit: float) -> str:
+        change = unit * coefficients[0] * (self.high - self.low) / self.spread
+        return (
+            f"Its error changes by {change:+.3g} as {self.name} goes "
+            f"from {self.low:.3g} to {self.high:.3g}."
+        )

@@ -1,0 +1,41 @@
+"""`curved`: a response that bends, such as a sensor that saturates."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from crowdfield.arrays import Floats
+from crowdfield.observers.base import Observations
+from crowdfield.observers.faults.base import Fault, most_readings
+
+_REACH = 2.5  # standard deviations of the truth, beyond which the response runs straight
+
+
+@dataclass(frozen=True)
+class Curve(Fault):
+    """A bow and an S-bend: Hermite polynomials of a gently bounded truth."""
+
+    verdict = "curved"
+    width = 2
+    slabs = ((0.0, 0.4),)
+    follows_truth = True
+
+    @classmethod
+    def offered(cls, data: Observations) -> list[Fault]:
+        return [cls()] if most_readings(data) >= 12 else []
+
+    def at(self, truth: Floats) -> Floats:
+        t = _REACH * np.tanh(truth / _REACH)
+        square = t * t
+        return np.array([square - 0.8, t * (square - 1.9)])  # uncorrelated with a line
+
+    def slopes(self, truth: Floats) -> Floats:
+        t = _REACH * np.tanh(truth / _REACH)
+        return np.array([2 * t, 3 * t * t - 1.9]) * (1 - (t / _REACH) ** 2)
+
+    def reason(self, coefficients: Floats, unit: float) -> str:
+        low, middle, high = unit * coefficients @ self.at(np.array([-1.5, 0, 1.5]))
+        return (
+            f"Its response bends: it is off a straight line by {low:+.3g} at low values, "
+            f"{middle:+.3g} at middling ones and {high:+.3g} at high ones."
+        )

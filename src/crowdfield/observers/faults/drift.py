@@ -1,0 +1,34 @@
+"""`drifting`: an error that grows steadily over an observer's record."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from crowdfield.arrays import Floats
+from crowdfield.observers.base import Observations
+from crowdfield.observers.faults.base import Fault, View, most_readings
+
+
+@dataclass(frozen=True)
+class Drift(Fault):
+    """The coefficient is the error gained from the first reading to the last."""
+
+    verdict = "drifting"
+    follows_time = True
+
+    @classmethod
+    def offered(cls, data: Observations) -> list[Fault]:
+        return [cls()] if data.space.clock is not None and most_readings(data) >= 8 else []
+
+    def columns(self, view: View) -> Floats:
+        data = view.data
+        assert data.stamps is not None
+        last = np.cumsum(data.counts) - 1
+        since, until = data.stamps[last - data.counts + 1], data.stamps[last]
+        length = np.where(until > since, until - since, np.inf)
+        return ((data.stamps - since[data.observer]) / length[data.observer])[None]
+
+    def reason(self, coefficients: Floats, unit: float) -> str:
+        return (
+            f"Its error drifts by {unit * coefficients[0]:+.3g} from its first reading to its last."
+        )

@@ -1,0 +1,41 @@
+"""`scaled`, `inverted` and `unrelated`: the slope of an observer's response to the truth."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from crowdfield.arrays import Flags, Floats
+from crowdfield.observers.base import Observations
+from crowdfield.observers.faults.base import Fault, most_readings
+
+
+@dataclass(frozen=True)
+class Gain(Fault):
+    """The coefficient is the gain minus one."""
+
+    verdict = "scaled"
+    slabs = ((0.0, 0.4), (-1.0, 0.15), (-2.0, 0.5))
+    follows_truth = True
+
+    @classmethod
+    def offered(cls, data: Observations) -> list[Fault]:
+        return [cls()] if most_readings(data) >= 4 else []
+
+    def at(self, truth: Floats) -> Floats:
+        return truth[None]
+
+    def slopes(self, truth: Floats) -> Floats:
+        return np.ones((1, len(truth)))
+
+    def reason(self, coefficients: Floats, unit: float) -> str:
+        return f"Its readings change {1 + coefficients[0]:.2f} times as much as the truth does."
+
+
+def unrelated(gain: Floats, gain_sd: Floats, explained: Floats) -> Flags:
+    """Surely far from following the truth, which explains only this share of its variance.
+
+    An observer with a small gain and a tight fit is merely in another unit.
+    """
+    size = np.abs(gain)
+    weak = ((size < 0.2) & (explained < 0.9)) | ((size < 0.5) & (explained < 0.15)) | (size < 0.01)
+    return weak & (size + 2 * gain_sd < 0.8)
