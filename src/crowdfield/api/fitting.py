@@ -1,44 +1,92 @@
-"""`fit`: from a table to a result."""
+"""`fit`: from a table to the truth behind it."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-import pandas as pd
-
+from crowdfield.api.fitted import Fit
+from crowdfield.api.gathering import gather
+from crowdfield.api.output import Output
+from crowdfield.api.progress import Progress, stages
+from crowdfield.field.clock import Step
 from crowdfield.inference.infer import infer
-from crowdfield.inference.result import Settings
-from crowdfield.observers import model_named
-from crowdfield.tables import prepare, prepare_points, prepare_reference
+from crowdfield.inference.scale import Limits
+from crowdfield.observers.base import Model
+from crowdfield.tables import GUESS, Guess
 
-
-class Fit:
-    def __init__(self, readings: Any, result: Any) -> None:
-        self._readings, self._result = readings, result
-        self.observers = result.observers
-
-    def predict(self, points: Any, level: float = 0.95) -> pd.DataFrame:
-        table = prepare_points(points, self._readings.roles)
-        columns = self._result.transform.summarise(
-            *self._result.surface.predict(self._result.space.points(table)), level
-        )
-        return pd.DataFrame(columns, index=table.index)
+Column = str | Guess | None
+Columns = str | Sequence[str] | None
 
 
 def fit(
     data: Any,
     *,
-    model: Any = "crowd",
+    value: Columns = None,
+    observer: Columns | Guess = GUESS,
+    group: str | None = None,
+    lon: Column = GUESS,
+    lat: Column = GUESS,
+    x: Column = GUESS,
+    y: Column = GUESS,
+    crs: Any = None,
+    time: Column = GUESS,
+    step: Step = None,
+    timezone: str | None = None,
+    item: Column = GUESS,
+    features: Columns = None,
+    conditions: Columns = None,
+    sd: str | None = None,
+    precision: str | None = None,
     reference: Any = None,
-    step: Any = None,
+    model: str | Model = "crowd",
     transform: str = "auto",
-    limits: Any = None,
-    **roles: Any,
+    limits: Limits = None,
+    seed: int = 0,
+    progress: Progress = False,
+    stations: Any = None,
+    items: Any = None,
+    missing: Any = None,
+    where: str | Sequence[str] | Mapping[str, Any] | None = None,
+    wide: bool | None = None,
+    sheet: str | None = None,
+    decimal: str | None = None,
+    dayfirst: bool | None = None,
+    encoding: str | None = None,
 ) -> Fit:
-    readings = prepare(data, limits=limits, **roles)[0]
-    return Fit(
-        readings,
-        infer(
-            readings,
-            None if reference is None else prepare_reference(reference, readings.roles),
-            Settings(model_named(model), step, transform, limits),
-        ),
-    )
+    """Infer the truth behind many observers' readings, and how far to trust each observer.
+
+    A role left at `GUESS` goes to the column with a usual name for it; `None` switches it off.
+
+    Args:
+        data: A table with a row for each reading, or files: a path, folder, pattern or list.
+        value: The column of readings. A list means several outputs.
+        observer: Who reported. A list makes a compound id, such as unit and channel.
+        group: An observer's make or network. Each group is calibrated as a whole.
+        lon, lat: Where, in degrees.
+        x, y, crs: Where, in another coordinate system; without `crs`, on a plain plane.
+        time: When.
+        step: The length of a time step, such as "1h". By default it is inferred.
+        timezone: The zone of day boundaries, and of times that have none. By default, UTC.
+        item: What was rated.
+        features: Columns that the truth depends on, such as elevation. Wildcards work.
+        conditions: Columns that an observer's error depends on, such as humidity.
+        sd, precision: What each reading claims about its own error. Give at most one.
+        reference: A table or files of trusted readings, which set the scale of the answer.
+        model: "crowd", "gp", "hgp", "trust", "lob", "nlob", or one of `crowdfield.models`.
+        transform: The scale to model on: "auto", "linear", "sqrt" or "log". Results are always
+            in the readings' units.
+        limits: The truth's range, such as (0, None).
+        seed: Seeds the random draws behind `sample`, `average`, `suggest` and period maps.
+        progress: True prints the chosen columns and each stage on stderr. A function is called
+            with each such line instead.
+        stations, items, missing, where, wide, sheet, decimal, dayfirst, encoding: As for `read`.
+
+    Raises:
+        InputError: The input cannot be used. The message names the cause and the remedy.
+    """
+    inputs, recipe = gather(**locals())
+    with stages(progress) as stage:
+        outputs = [
+            Output(readings, trusted, infer(readings, trusted, recipe.settings, stage))
+            for readings, trusted in inputs
+        ]
+    return Fit(outputs, recipe)

@@ -68,7 +68,15 @@ def read(
         dayfirst=dayfirst,
         encoding=encoding,
     )
-    source = load(paths, options)
+    return _remembering(load(paths, options))
+
+
+def side_table(data: Any, **reading: Any) -> pd.DataFrame:
+    """A table for `stations` or `items`, opened as `load` opens it."""
+    return _remembering(open_table(data, Options(**reading, keyed=True)))
+
+
+def _remembering(source: Source) -> pd.DataFrame:
     table = source.table.reset_index(drop=True)
     table.attrs[ATTRIBUTE] = {name: getattr(source, name) for name in REMEMBERED}
     return table

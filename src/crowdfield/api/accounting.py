@@ -1,0 +1,45 @@
+"""What became of each row, and the summary of a fit."""
+
+from typing import Any
+
+import pandas as pd
+
+from crowdfield.api.output import Output, Recipe
+from crowdfield.tables import USED
+
+
+def ledger(output: Output) -> pd.DataFrame:
+    """Every input row, with its status and what the fit made of it."""
+    table = output.readings.table
+    found = output.result.readings.reindex(pd.RangeIndex(len(table)))
+    found.insert(0, "status", output.readings.status.array)
+    table = table.rename(columns={name: f"{name}_input" for name in found})
+    return table.assign(**{name: column.array for name, column in found.items()})
+
+
+def summary(output: Output, recipe: Recipe) -> dict[str, Any]:
+    from crowdfield.outputs.tables import jsonable
+
+    readings, result = output.readings, output.result
+    statuses = readings.status.value_counts()
+    read = {
+        "rows": len(readings.table),
+        "used": len(readings.used),
+        "observers": len(result.observers),
+        "set_aside": statuses[statuses > 0].drop(USED).to_dict(),
+        "sources": recipe.sources,
+    }
+    notes = [*recipe.notes, *readings.notes]
+    if output.reference is not None:
+        read["references"] = len(output.reference.used)
+        notes += output.reference.notes
+    return jsonable(
+        {
+            "model": recipe.settings.model.name,
+            "value": output.roles.value,
+            "read": read,
+            **result.summary,
+            "verdicts": result.observers["verdict"].astype(str).value_counts().to_dict(),
+            "notes": notes + result.summary["notes"],
+        }
+    )

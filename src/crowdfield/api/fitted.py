@@ -1,0 +1,245 @@
+"""`Fit`: what a user holds. Each method hands its job to a file of its own."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from crowdfield.api import accounting, predicting
+from crowdfield.api.output import Output, Recipe, whole_number
+from crowdfield.api.progress import Progress
+from crowdfield.errors import InputError
+from crowdfield.tables.messages import listing, quote
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+class Fit:
+    """The truth behind a crowd's readings, and a verdict on each observer.
+
+    `crowdfield.fit` and `crowdfield.load` make one. With several outputs, each table has `output`
+    as its first index level, and `fit[name]` is the fit of that output alone.
+    """
+
+    def __init__(self, outputs: Sequence[Output], recipe: Recipe) -> None:
+        self._outputs, self._recipe = tuple(outputs), recipe
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        """The names of the fitted value columns."""
+        return tuple(output.roles.value for output in self._outputs)
+
+    def __getitem__(self, name: str) -> "Fit":
+        if name not in self.outputs:
+            raise InputError(f"There is no output {quote(name)}. Name {listing(self.outputs)}.")
+        return Fit([self._outputs[self.outputs.index(name)]], self._recipe)
+
+    @cached_property
+    def observers(self) -> pd.DataFrame:
+        """Each observer's trust, usefulness, bias, gain, noise, verdict and its reason."""
+        return self._stack(lambda output: output.result.observers.copy())
+
+    @cached_property
+    def faults(self) -> pd.DataFrame:
+        """A row for each episode: observer, kind, since, until, size and colluding group."""
+        return self._stack(lambda output: output.result.faults.copy())
+
+    @cached_property
+    def readings(self) -> pd.DataFrame:
+        """Every input row with its status, what the others imply, its correction and weight."""
+        return self._stack(accounting.ledger)
+
+    @cached_property
+    def items(self) -> pd.DataFrame:
+        """Each rated item's estimate, with its 95% interval and number of ratings."""
+        return self._stack(predicting.items)
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        """What was read, chosen, fitted and doubted, in the types of JSON."""
+        each = [accounting.summary(output, self._recipe) for output in self._outputs]
+        return each[0] if len(each) == 1 else {"outputs": {s["value"]: s for s in each}}
+
+    def predict(
+        self,
+        points: Any,
+        level: float = 0.95,
+        above: float | None = None,
+        observer: Any = None,
+    ) -> pd.DataFrame:
+        """The truth at each point: mean, sd, median, lower and upper, on the caller's index.
+
+        Args:
+            points: A table or file with the fit's place, time and feature columns. A rated item
+                needs only its id, and a new one only its features.
+            level: The share of truths that the intervals should hold.
+            above: A limit. The chance of exceeding it is added as `p_above`.
+            observer: Predict what this observer would report, under the conditions in `points`
+                or else typical ones.
+        """
+        return self._stack(lambda out: predicting.predict(out, points, level, above, observer))
+
+    def response(self, observer: Any) -> pd.DataFrame:
+        """What an observer reports of each truth, and with how much noise."""
+
+        def curve(output: Output) -> pd.DataFrame:
+            position, truth = output.position(observer), predicting.truth_range(output)
+            return pd.DataFrame(predicting.response(output.result, position, truth))
+
+        return self._stack(curve)
+
+    def sample(self, points: Any, n: int, *, seed: int | None = None) -> pd.DataFrame:
+        """`n` joint draws of the truth at the points: a row for each point, a column a draw."""
+        count, rng = whole_number("n", n, 1), self._random(seed)
+        return self._stack(lambda output: predicting.sample(output, points, count, rng))
+
+    def map(
+        self,
+        *,
+        resolution: float | Sequence[int] | None = None,
+        bounds: Sequence[float] | None = None,
+        time: Any = None,
+        hours: Sequence[float] | None = None,
+        above: float | None = None,
+        features: Mapping[str, Any] | None = None,
+        crs: Any = None,
+        level: float = 0.95,
+    ) -> "xr.Dataset":
+        """A north-up grid of the columns of `predict`, and of `support`, the nearness of data.
+
+        Args:
+            resolution: A cell's side (in metres, for places on the Earth), or (columns, rows).
+            bounds: West, south, east and north, in the map's system.
+            time: A moment, a list of them, or a period to average over: `(start, end)` or
+                `"start/end"`, without its end. By default, the mean of the observed steps.
+            hours: The local hours to keep; `(22, 5)` is from 22:00 until 05:00.
+            above: A limit. The chance of exceeding it is added as `p_above`.
+            features: For each feature, a raster file, an `xarray.DataArray` or one number.
+            crs: The map's coordinate system, if not that of the readings.
+            level: The share of truths that the intervals should hold.
+        """
+        from crowdfield.api import mapping
+
+        grid = mapping.grid_for(self._outputs, resolution, bounds, crs)
+        question = mapping.Question(time, hours, above, features, level)
+        return mapping.make_maps(self._outputs, grid, question, self._random())
+
+    def average(
+        self,
+        areas: Any,
+        *,
+        time: Any = None,
+        hours: Sequence[float] | None = None,
+        above: float | None = None,
+        features: Mapping[str, Any] | None = None,
+        level: float = 0.95,
+    ) -> pd.DataFrame:
+        """The truth's mean over each area and the period, with the uncertainty of that mean.
+
+        `areas` is a GeoJSON file, a GeoDataFrame, or shapely geometries in the readings' system:
+        one, a list or a dict. A point gives the period's mean there. The rest is as for `map`.
+        """
+        from crowdfield.api import averaging, mapping
+
+        question, rng = mapping.Question(time, hours, above, features, level), self._random()
+        return self._stack(lambda output: averaging.average(output, areas, question, rng))
+
+    def suggest(
+        self, n: int, *, candidates: Any = None, features: Mapping[str, Any] | None = None
+    ) -> pd.DataFrame:
+        """The `n` measurements that together would teach the most, best first.
+
+        For ratings they are pairs of item and observer, and otherwise points. `candidates` is a
+        table of those to choose from; or "observers", for the sensors that are most worth
+        checking against a reference. `features` is as for `map`.
+        """
+        from crowdfield.api.suggesting import suggest
+
+        count, rng = whole_number("n", n, 1), self._random()
+        return self._stack(lambda output: suggest(output, count, candidates, features, rng))
+
+    def update(
+        self,
+        readings: Any = None,
+        *,
+        reference: Any = None,
+        stations: Any = None,
+        items: Any = None,
+        progress: Progress = False,
+    ) -> "Fit":
+        """A new fit with these readings and references added, started from this one.
+
+        They are read as the first were; `stations` and `items` replace the tables that are
+        joined to them. A row that was sent before counts once.
+        """
+        from crowdfield.api.updating import update
+
+        side = {"stations": stations, "items": items}
+        return Fit(*update(self._outputs, self._recipe, readings, reference, side, progress))
+
+    def report(
+        self,
+        path: str | PathLike[str],
+        *,
+        map: "xr.Dataset | None" = None,
+        outline: Any = None,
+        anonymous: bool = False,
+    ) -> None:
+        """Write one HTML file that opens offline.
+
+        Args:
+            path: A name ending in .html.
+            map: A result of `Fit.map`, to show in place of the default one.
+            outline: Lines to draw for the coast: a GeoJSON file, GeoDataFrame or geometry.
+            anonymous: Leave out observers' ids, file names and exact places.
+        """
+        from crowdfield.api.reporting import report
+
+        if len(self._outputs) > 1:
+            raise InputError(
+                f"A report is on one output, and this fit has {listing(self.outputs)}. Choose "
+                f"one, as in fit[{self.outputs[0]!r}].report(path) (--output {self.outputs[0]})."
+            )
+        report(self._outputs[0], self.summary, path, map, outline, anonymous, self._random())
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write a file that `crowdfield.load` opens. It holds the readings too."""
+        from crowdfield.api.storage import archive
+
+        archive.write({"outputs": self._outputs, "recipe": self._recipe}, path)
+
+    def __repr__(self) -> str:
+        from crowdfield.outputs.notebook import summary_text
+
+        return "\n\n".join(self._views(summary_text))
+
+    def _repr_html_(self) -> str:
+        from crowdfield.outputs.notebook import summary_html
+
+        return "".join(self._views(summary_html))
+
+    def _views(self, view: Callable[[dict[str, Any], pd.DataFrame], str]) -> list[str]:
+        return [view(self[name].summary, self[name].observers) for name in self.outputs]
+
+    def _stack(self, table_of: Callable[[Output], pd.DataFrame]) -> pd.DataFrame:
+        return stack({output.roles.value: table_of(output) for output in self._outputs})
+
+    def _random(self, seed: int | None = None) -> np.random.Generator:
+        seed = self._recipe.seed if seed is None else whole_number("seed", seed, 0)
+        return np.random.default_rng(seed)
+
+
+def stack(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    """The outputs' tables as one."""
+    return pd.concat(tables, names=["output"]) if len(tables) > 1 else next(iter(tables.values()))
+
+
+def load(path: str | PathLike[str]) -> Fit:
+    """Open a file that `Fit.save` wrote. Nothing in the file is run."""
+    from crowdfield.api.storage import archive
+
+    return archive.read(path, lambda content: Fit(content["outputs"], content["recipe"]))

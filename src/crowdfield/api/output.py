@@ -1,0 +1,62 @@
+"""One fitted output, and what is needed to fit it again."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from crowdfield.errors import InputError
+from crowdfield.inference.result import Result, Settings
+from crowdfield.tables import Readings, Roles, match_ids
+from crowdfield.tables.cells import compound_ids
+from crowdfield.tables.messages import listing, quote
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How a fit was asked for."""
+
+    settings: Settings
+    seed: int
+    reading: dict[str, Any]  # the reader's options, which further readings follow too
+    sources: tuple[str, ...]  # the files that were read
+    notes: tuple[str, ...] = ()  # for the summary
+
+
+@dataclass(frozen=True)
+class Output:
+    readings: Readings
+    reference: Readings | None
+    result: Result
+
+    @property
+    def roles(self) -> Roles:
+        return self.readings.roles
+
+    def position(self, observer: Any) -> int:
+        """Where an observer stands in the result's tables."""
+        if isinstance(observer, tuple):
+            observer = compound_ids(pd.DataFrame([observer]))[0]
+        ids = self.result.observers.index
+        if pd.api.types.is_scalar(observer):
+            found = ids.get_indexer(pd.Index(match_ids(pd.Series([observer]), ids)))[0]
+            if found >= 0:
+                return int(found)
+        raise InputError(
+            f"There is no observer {quote(observer)} in this fit. Name one of {listing(ids)}."
+        )
+
+    def each(self, role: str) -> pd.DataFrame:
+        """The last used row of each observer or item, in the order of their ids."""
+        used = self.readings.used
+        codes = used[role].cat.codes.to_numpy()
+        last = np.zeros(len(used[role].cat.categories), np.int64)
+        last[codes] = np.arange(len(used))
+        return used.iloc[last]
+
+
+def whole_number(name: str, given: Any, least: int) -> int:
+    if isinstance(given, bool) or not isinstance(given, int | np.integer) or given < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {given!r}.")
+    return int(given)
