@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from crowdfield.arrays import Flags, Floats, sums
+from crowdfield.arrays import Flags, Floats, pairs, sums
 from crowdfield.field.kernels import Kernel
 from crowdfield.observers.base import Observations
 from crowdfield.observers.standing import Standing
@@ -18,13 +18,13 @@ _UNTOLD = 0.9  # of the field's variance: if the others leave more, they say not
 _STUCK = 5  # equal readings, at distinct sites
 _REASONS = {
     "ok": "No fault shows in {readings:.0f} reading(s): bias {bias:+.3g}, noise sd {noise_sd:.3g}.",
-    "unchecked": "The other observers say too little of the truth at its {readings:.0f} reading(s).",
+    "unchecked": "There is too little to compare its {readings:.0f} reading(s) with.",
     "stuck": "All {readings:.0f} readings are the same, though the truth varies.",
     "inverted": "Falls as the truth rises: gain {gain:.2f} ({gain_lower:.2f} to {gain_upper:.2f}).",
-    "unrelated": "Hardly follows the truth: gain {gain:.2f} ({gain_lower:.2f} to {gain_upper:.2f}).",
+    "unrelated": "Ignores the truth: gain {gain:.2f} ({gain_lower:.2f} to {gain_upper:.2f}).",
     "biased": "Off by {bias:+.3g} ({bias_lower:+.3g} to {bias_upper:+.3g}) at a typical value.",
     "scaled": "Moves {gain:.2f} times as much as the truth ({gain_lower:.2f} to {gain_upper:.2f}).",
-    "noisy": "Noise sd {noise_sd:.3g}, which is {ratio:.1f} times what a sound observer would have.",
+    "noisy": "Noise sd {noise_sd:.3g}, {ratio:.1f} times what it would be if sound.",
     "curved": "Its response departs from a straight line by {size:.3g} (root mean square).",
     "conditional": "Its error follows the features, by {size:.3g} (root mean square).",
 }
@@ -43,15 +43,20 @@ class Errors:
     habit: Floats | float = 0.0  # the part that follows the features
 
 
-def can_be_checked(data: Observations, others: Others, kernel: Kernel, noise: Floats) -> Flags:
+def accompanied(data: Observations) -> Flags:
+    """Whether another observer reports at each row's site."""
+    return np.bincount(data.site[pairs(data.observer, data.site)[1]])[data.site] > 1
+
+
+def can_be_checked(data: Observations, others: Others, kernel: Kernel) -> Flags:
     """Whether the others say anything of the truth at any of an observer's readings."""
     varying = sum(term.variance for term in kernel.terms if term.factors)
-    told = others.variance < np.maximum(_UNTOLD * varying, noise[data.observer])
+    told = accompanied(data) | (others.variance < _UNTOLD * varying)
     return sums(data.observer, told, data.observers) > 0
 
 
 def appraise(data: Observations, errors: Errors) -> pd.DataFrame:
-    """`Fit.observers`. The main fault is the largest part of the error that is both sure and large."""
+    """`Fit.observers`. The main fault is the largest part of the error that is sure and matters."""
     own = errors.standing
     table = own.table(data.ids, data.counts, data.transform)
     for column in ("trust", "usefulness"):

@@ -40,7 +40,7 @@ class Bends:
         return self.heights[observer, left] * (1 - share) + self.heights[observer, left + 1] * share
 
     def linearised(
-        self, observer: Ints, truth: Floats, doubt: Floats
+        self, observer: Ints | int, truth: Floats, doubt: Floats
     ) -> tuple[Floats, Floats, Floats]:
         """The mean and the best slope under a Gaussian truth, and the variance that they leave."""
         values = self(observer, _scattered(truth, doubt))

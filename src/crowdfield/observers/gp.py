@@ -6,16 +6,18 @@ from typing import Any
 import numpy as np
 
 from crowdfield.arrays import Flags, Floats, means, pairs, sums
+from crowdfield.field import menu
 from crowdfield.observers.appraisal import Errors, appraise, can_be_checked
 from crowdfield.observers.base import Beliefs, Findings, Model, Observations
 from crowdfield.observers.standing import Lines, Standing
 from crowdfield.solvers.base import Surface
-from crowdfield.solvers.fields import Effort, Field
+from crowdfield.solvers.fields import Effort, Field, PlainField
 from crowdfield.solvers.rows import IGNORED, Others, Rows
 
 _FIRST_NOISE = 0.5  # of the values' variance
 _LEAST_CLAIM = 1e-8  # of the values' variance: nobody is believed to be exact
 _WITH_SERIES = 0.5  # the share of reports that must have a series, for series to give the noise
+_SERIES, _LEARNED = "from each sensor's series", "learned"
 _GAIN_SD = 1.0  # how far from 1 a gain may be, before any reading is seen
 
 
@@ -46,12 +48,12 @@ class Reports:
     y: Floats
     variance: Floats
     counted: Flags
-    source: str  # of the variances; if "learned", they are known only up to a factor
+    source: str  # of the variances; if learned, they are known only up to a factor
 
     @classmethod
     def alike(cls, data: Observations) -> "Reports":
         size = len(data.y)
-        return cls(data.y, np.full(size, _FIRST_NOISE), np.ones(size, bool), "learned")
+        return cls(data.y, np.full(size, _FIRST_NOISE), np.ones(size, bool), _LEARNED)
 
     @classmethod
     def claimed(cls, data: Observations) -> "Reports":
@@ -67,7 +69,7 @@ class Reports:
         # One typical deviation joins each series, so that a short or stuck one is not exact.
         variance = (squares + np.median(squares[varies] / (length[varies] - 1))) / length
         counted = np.arange(len(series)) == first[series]
-        return cls(mean[series], variance[series], counted, "from each sensor's series")
+        return cls(mean[series], variance[series], counted, _SERIES)
 
 
 class AtTheirWord:
@@ -76,7 +78,7 @@ class AtTheirWord:
     def __init__(self, data: Observations, reports: Reports) -> None:
         self.data, self.reports = data, reports
         self.level, self.t = 1.0, np.ones(data.observers)
-        self.learns_level = reports.source == "learned"
+        self.learns_level = reports.source == _LEARNED
         self.counts = sums(data.observer, reports.counted, data.observers)
 
     @property
@@ -92,6 +94,10 @@ class AtTheirWord:
         return Rows(self.reports.y, np.ones(len(observer)), variance, observer)
 
     def learn(self, field: Field, t: Floats, effort: Effort) -> None:
+        assert isinstance(field, PlainField)
+        space = self.data.space
+        if self.reports.source == _SERIES and field.menu.moves and space.clock is None:
+            field.menu = menu.lasting(space, nugget=True)  # like stated errors, series can show one
         field.solve(self.rows_at(t), effort, scale_noise=self.learns_level)
         self.level *= field.noise_scale
 
@@ -143,7 +149,7 @@ class AtTheirWord:
             trust=self._trust(sound / (noise + wrong)),
             usefulness=np.maximum(sound / noise * np.minimum((1 + tilt) ** 2, 1), 0),
         )
-        checked = can_be_checked(data, others, field.kernel, sound)
+        checked = can_be_checked(data, others, field.kernel)
         return Errors(standing, spread, sound, self.counts, checked)
 
     def _trust(self, measured: Floats) -> Floats:

@@ -42,7 +42,7 @@ class Residuals:
         return float(field.solver.evidence(field.kernel, rows).value - alone)
 
     def guess(self) -> tuple[float, Kernel]:
-        """The best first kernel, and its gain: all features alike, or the most suspect one ahead."""
+        """The best first kernel, and its gain: all features alike, or a suspect one ahead."""
         some = spaced(len(self.error), _SCREENED)
         sample = Residuals(self.features[some], self.error[some], self.variance[some])
         count, size = self.features.shape[1], np.mean(self.error**2) + 1e-12

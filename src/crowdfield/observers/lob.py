@@ -1,23 +1,23 @@
 """Linear observers (Xiao, Xiao and Eckert 2013): y = slope * truth + offset + noise."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from crowdfield.arrays import Floats, sums
+from crowdfield.arrays import Floats, Ints, sums
 from crowdfield.errors import InputError
 from crowdfield.field import kernels
 from crowdfield.field.kernels import Kernel
 from crowdfield.field.space import Space
-from crowdfield.observers.appraisal import Errors, appraise, can_be_checked
+from crowdfield.observers.appraisal import Errors, accompanied, appraise, can_be_checked
 from crowdfield.observers.base import Beliefs, Findings, Model, Observations, Responses
 from crowdfield.observers.priors import Estimates, Pooled, Prior
 from crowdfield.observers.standing import Lines, Standing
 from crowdfield.solvers.base import Surface
 from crowdfield.solvers.fields import Effort, Field, PlainField
-from crowdfield.solvers.rows import Rows
+from crowdfield.solvers.rows import Others, Rows, indicator
 
 _VAGUE = 0.25  # the precision about the ideal that holds a parameter of which readings say nothing
 _FIRST_NOISE, _LEAST_NOISE = 0.3, 1e-6  # of the values' variance
@@ -25,16 +25,19 @@ _SWEEPS = 10  # over observers and sites, for each solve of the field
 _SIGN_STEPS, _ENOUGH = 20, 5  # of the search for signs; readings that can show a line
 _FOLLOWS = 0.25  # the truth explains this share of the variance of an observer who follows it
 _SETTLED = 0.01  # the change in the truth in a turn, as a share of its sd
-_LEAST_GAIN = 0.05  # a flatter response is not divided by
+_LEAST_RATIO = 0.1  # of an observer's noise sd to the typical one, so that none becomes the truth
+_FEW_FEATURES = 20  # with more, a length for each fits the noise
+_POOLED = Pooled()
+LEAST_GAIN = 0.05  # a flatter response is not divided by
 
 
 @dataclass(frozen=True, kw_only=True)
 class LOB(Model):
     """Each observer has a slope, an offset and a noise level, with a prior on each."""
 
-    slope: Prior = Pooled()
-    offset: Prior = Pooled()
-    noise: Prior = Pooled()
+    slope: Prior = _POOLED
+    offset: Prior = _POOLED
+    noise: Prior = _POOLED
 
     name = "lob"
 
@@ -48,22 +51,26 @@ class LOB(Model):
                 )
 
     def _kernel(self, space: Space) -> Kernel | None:
-        columns = space.place + space.features
-        if self.kernel is not None or not columns:
-            return super()._kernel(space)
-        return composite(columns, space.item or columns)
+        if self.kernel is None and (space.place or space.features):
+            return composite(space)
+        return super()._kernel(space)
 
     def _beliefs(self, data: Observations, memory: dict[str, Any]) -> Beliefs:
         return Linear(data, self, memory)
 
 
-def composite(columns: tuple[int, ...], own: tuple[int, ...]) -> Kernel:
-    """Xiao's Eq. 5, with a length for each column. Points that differ in `own` have their own part."""
-    count = len(columns)
+def composite(space: Space) -> Kernel:
+    """Xiao's Eq. 5. Places have one length, and so have many features; a few have one each."""
+    pattern, count, columns = kernels.constant(), len(space.features), space.place + space.features
+    if space.place:
+        pattern *= kernels.squared_exponential(0.5, space.place)
+    if count:
+        lengths = [count**0.5] * (count if count <= _FEW_FEATURES else 1)
+        pattern *= kernels.squared_exponential(lengths, space.features)
     return (
-        kernels.squared_exponential([count**0.5] * count, columns).named("pattern")
-        + (kernels.linear(columns) * (0.3 / count)).named("trend")
-        + (kernels.white(own) * 0.1).named("own")
+        pattern.named("pattern")
+        + (kernels.linear(columns) * (0.3 / len(columns))).named("trend")
+        + (kernels.white(space.item or columns) * 0.1).named("own")
         + kernels.constant().named("mean")
     )
 
@@ -92,6 +99,7 @@ class Linear:
             lines = memory["lines"].reindex(data.ids).fillna(lines)
         self.slope, self.offset, self.noise = lines.to_numpy(float).T
         self.slope_doubt, self.offset_doubt = np.zeros((2, count))
+        self.freedom = np.ones(count)  # the variance that the priors allow each observer's level
 
     def rows(self) -> Rows:
         who = self.data.observer
@@ -119,16 +127,16 @@ class Linear:
         return bool(change < _SETTLED * np.sqrt(np.var(self.truth) + self.doubt.mean()))
 
     def _votes(self) -> Floats:
-        """Each observer's signed share in the average response, with the majority's sign positive."""
+        """Each observer's signed share in the average response. The majority's are positive."""
         signal = self.slope**2 * (np.var(self.truth) + self.doubt.mean())
         follows = np.minimum(signal / (signal + self.noise) / _FOLLOWS, 1) + 1e-9
         votes = np.copysign(follows, self.slope) * np.minimum(self.data.counts / _ENOUGH, 1)
         return votes / np.copysign(np.abs(votes).sum(), votes.sum())
 
     def _anchor(self) -> None:
-        """The data fix neither the truth's sign nor its scale: make the average response the truth."""
+        """The data fix neither the truth's sign nor its scale: make it the average response."""
         votes = self._votes()
-        stretch = np.copysign(max(abs(votes @ self.slope), _LEAST_GAIN), votes @ self.slope)
+        stretch = np.copysign(max(abs(votes @ self.slope), LEAST_GAIN), votes @ self.slope)
         majority = votes > 0
         centre = np.mean(self.truth)
         responses = self.offset + self.slope * centre
@@ -142,7 +150,7 @@ class Linear:
     def _fit_lines(
         self, y: Floats, unsure: Floats | float = 0.0, tilt: Floats | float = 0.0
     ) -> None:
-        """If a part of the responses was taken out of `y`, it has variance `unsure` and slope `tilt`."""
+        """`unsure` and `tilt` are the variance and slope of what was taken out of `y`."""
         data, who, z = self.data, self.data.observer, self.truth
         weight = data.counts / self.noise
         mean_y, mean_z = data.mean(y, self.care), data.mean(z, self.care)
@@ -156,6 +164,8 @@ class Linear:
         self.slope, self.slope_doubt = self._shrunk(self.model.slope, pull, precision, 1.0)
         pull = weight * (mean_y - self.slope * mean_z)
         self.offset, self.offset_doubt = self._shrunk(self.model.offset, pull, weight, 0.0)
+        self.freedom = _prior_variance(self.offset_doubt, weight)
+        self.freedom += _prior_variance(self.slope_doubt, precision) * mean_z**2
 
         slope = self.slope[who]
         squares = (
@@ -165,7 +175,8 @@ class Linear:
         log_sd = np.log(np.maximum(squares, _LEAST_NOISE)) / 2
         weight = 2.0 * data.counts
         typical = np.median(log_sd[data.counts >= np.median(data.counts)])
-        ratio, _ = self._shrunk(self.model.noise, weight * (log_sd - typical), weight, 0.0)
+        ratio = np.maximum(log_sd - typical, np.log(_LEAST_RATIO))
+        ratio, _ = self._shrunk(self.model.noise, weight * ratio, weight, 0.0)
         self.noise = np.exp(2 * (typical + ratio))
 
     def _shrunk(
@@ -181,10 +192,26 @@ class Linear:
         """The mean square of each observer's bend, and of its error that follows the features."""
         return np.zeros(self.data.observers), np.zeros(self.data.observers)
 
+    def _sds(self, others: Others, doubt: Floats) -> tuple[Floats, Floats]:
+        """The sds of offsets and slopes. Only the truth as the others see it can pin them down."""
+        data, who = self.data, self.data.observer
+        apart = self.slope[who] ** 2 * (others.variance - others.shared)
+        weight = 1 / (self.noise[who] / self.care + apart)
+        centred = others.mean - data.mean(others.mean, weight)[who]
+        shared = others.shared * np.maximum(doubt / others.variance, 1)
+        offset = 1 / sums(who, weight) + self.slope**2 * data.mean(shared)
+        among_slopes = np.mean((self.slope - 1) ** 2 + self.slope_doubt) + 1e-12
+        slope = 1 / (sums(who, weight * centred**2) + 1 / among_slopes)
+        return (1 / offset + 1 / self.freedom) ** -0.5, np.sqrt(slope)
+
     def conclude(self, field: Field) -> tuple[Surface, Findings]:
         data, rows = self.data, self.rows()
-        solution = field.solve(rows)
-        others = solution.from_others()
+        # An observer alone at its sites can trade its level for the truth's: intervals count that.
+        lone = sums(data.observer, accompanied(data)) == 0
+        offsets = indicator(np.where(lone[data.observer], data.observer, -1), data.observers)
+        surface = field.solve(replace(rows, effects=offsets, effect_variance=self.freedom)).surface
+        others = field.solve(rows).from_others()
+        offset_sd, slope_sd = self._sds(others, surface.predict(data.points)[1][data.site])
         typical = data.mean(self.truth)
         spread = data.mean((self.truth - typical[data.observer]) ** 2 + self.doubt)
         offset = self.offset + (self.slope - 1) * typical
@@ -194,17 +221,16 @@ class Linear:
         say = rows.gain**2 / rows.variance
         sound_say = np.median(data.mean(say)) + 1e-12
         standing = Standing(
-            *(typical, offset, np.sqrt(self.offset_doubt + data.mean(others.shared))),
-            *(self.slope, np.sqrt(self.slope_doubt), self.noise),
+            *(typical, offset, offset_sd, self.slope, slope_sd, self.noise),
             trust=np.median(error[self.slope >= min(self.slope.max(), 0)]) / error,
             usefulness=data.mean(say) / sound_say,
         )
         sound = np.full(data.observers, np.median(self.noise))
-        checked = can_be_checked(data, others, field.kernel, sound) & (data.counts > 2)
+        checked = can_be_checked(data, others, field.kernel) & (data.counts > 2)
         errors = Errors(standing, spread, sound, data.counts.astype(float), checked, bend, habit)
-        gain = np.copysign(np.maximum(np.abs(rows.gain), _LEAST_GAIN), rows.gain)
+        gain = np.copysign(np.maximum(np.abs(rows.gain), LEAST_GAIN), rows.gain)
         lines = {"slope": self.slope, "offset": self.offset, "noise": self.noise}
-        return solution.surface, Findings(
+        return surface, Findings(
             appraise(data, errors),
             self._responses(),
             others,
@@ -215,7 +241,12 @@ class Linear:
         )
 
 
-def _gathered(rows: Rows, site: np.ndarray) -> tuple[Floats, Floats]:
+def _prior_variance(doubt: Floats, precision: Floats) -> Floats:
+    """The variance of the Gaussian prior that would leave `doubt` after data of this precision."""
+    return 1 / np.maximum(1 / (doubt + 1e-12) - precision, _VAGUE)
+
+
+def _gathered(rows: Rows, site: Ints) -> tuple[Floats, Floats]:
     """The precision of each site's rows, and that times their value."""
     pull = rows.gain / rows.variance
     return sums(site, pull * rows.gain), sums(site, pull * rows.y)

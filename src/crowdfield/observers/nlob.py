@@ -14,7 +14,7 @@ from crowdfield.arrays import Floats
 from crowdfield.observers.base import Beliefs, Findings, Observations, Responses
 from crowdfield.observers.bends import Bends
 from crowdfield.observers.habits import Habit, Residuals
-from crowdfield.observers.lob import LOB, Linear
+from crowdfield.observers.lob import LEAST_GAIN, LOB, Linear
 from crowdfield.observers.standing import Lines
 from crowdfield.solvers.base import Surface
 from crowdfield.solvers.fields import Field
@@ -24,7 +24,7 @@ from crowdfield.tables.readings import FEATURE
 _LINEAR_TURNS = 2
 _CHOOSING_TURNS = 4  # after these, kernels stay as chosen, so that the rest can settle
 _ENOUGH = 20  # readings that can show a habit
-_LEAST_RISE = 0.1  # of the average response, which must be monotone to serve as the scale
+_LEAST_RISE = 0.1  # of a warp of the truth, which must stay monotone
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,15 +84,19 @@ class Curved(Linear):
         return settled and self.turn > 0
 
     def _anchor(self) -> None:
-        """Any monotone warp of the truth fits as well: straighten the average response too."""
-        votes, knots = self._votes(), self.bends.knots
-        if (rise := votes @ self.slope) > _LEAST_RISE:
-            steps = np.diff(votes @ self.bends.heights) / np.diff(knots) / rise
-            warp = np.r_[0, np.cumsum(np.maximum(steps, _LEAST_RISE - 1) * np.diff(knots))]
-            average = replace(self.bends, heights=warp[None])
-            first = np.zeros(len(self.truth), int)
-            mean, slope, _ = average.linearised(first, self.truth, self.doubt)
-            self.truth, self.doubt = self.truth + mean - mean.mean(), self.doubt * (1 + slope) ** 2
+        """Any monotone warp of the truth fits as well: make the median observer straight."""
+        if self.bends.offer.any():
+            slope = np.copysign(np.maximum(np.abs(self.slope), LEAST_GAIN), self.slope)
+            rises = np.diff(self.bends.heights) / slope[:, None]
+            # Mirrored, so that two equal camps meet half way.
+            up, down = (
+                np.quantile(r, 0.5, axis=0, weights=np.abs(self._votes()), method="inverted_cdf")
+                for r in (rises, -rises)
+            )
+            rise = np.maximum((up - down) / 2, (_LEAST_RISE - 1) * np.diff(self.bends.knots))
+            warp = replace(self.bends, heights=np.r_[0, np.cumsum(rise)][None])
+            mean, tilt, _ = warp.linearised(0, self.truth, self.doubt)
+            self.truth, self.doubt = self.truth + mean - mean.mean(), self.doubt * (1 + tilt) ** 2
         super()._anchor()
 
     def _fit_observers(self, anew: bool) -> None:

@@ -1,4 +1,4 @@
-"""The Trust HGP (Venanzi, Rogers and Jennings 2013): t in [0, 1] scales an observer's precisions."""
+"""The Trust HGP (Venanzi, Rogers and Jennings 2013): t in [0, 1] scales claimed precisions."""
 
 from dataclasses import dataclass, replace
 from typing import Any
