@@ -11,8 +11,9 @@ from crowdfield.field.transforms import KINDS, Transform
 
 Limits = tuple[float | None, float | None] | None
 _JUDGED, _NEIGHBOURS, _MOST_ROWS = 4000, 6, 40_000
-_TAIL = 3.0  # degrees of freedom of the errors, so that faulty readings do not choose
-_LEAD = 0.02  # nats for each reading by which a bent scale must beat a straighter one
+_TAIL = 2.0  # degrees of freedom of the errors, so that faulty readings do not choose
+_LEAD = 0.015  # nats for each reading, within which a call is close
+_SKEW = 3.0
 
 
 def choose_transform(used: pd.DataFrame, space: Space, kind: str, limits: Limits) -> Transform:
@@ -51,18 +52,21 @@ def _most_even(used: pd.DataFrame, space: Space, lower: float, upper: float) -> 
     values, (asked, near) = used["value"].to_numpy(), _neighbours(used, space)
     floor = max(lower, 0)
     telling = (values[asked] > floor) & (np.median(values[near], axis=1) > floor)
-    asked, near = asked[telling], near[telling]
-    if len(asked) < 10:
+    # A bent scale cannot describe values that are mostly nil, such as hourly rain.
+    if telling.sum() < max(len(asked) / 2, 10):
         return "linear"
-    best, best_score = "linear", -np.inf
+    asked, near = asked[telling], near[telling]
+    scores = {}
     for kind in KINDS:
         transform = Transform.fitted(kind, values, lower, upper)
         y = transform.forward(values)
-        score = _log_density(y[asked] - np.median(y[near], axis=1))
-        score -= np.mean(np.log(transform.slope(y[asked])))
-        if score > best_score + _LEAD + 0.5 / len(asked) ** 0.5:
-            best, best_score = kind, score
-    return best
+        scores[kind] = _log_density(y[asked] - np.median(y[near], axis=1))
+        scores[kind] -= np.mean(np.log(transform.slope(y[asked])))
+    # In a close call, amounts with a long upper tail are bent, and anything else is left straight.
+    low, middle, high = np.quantile(values, [0.01, 0.5, 0.99])
+    skewed = high - middle > _SKEW * (middle - low)
+    scores["linear"] += (_LEAD + 0.3 / len(asked) ** 0.5) * (-1 if skewed else 1)
+    return max(scores, key=scores.__getitem__)
 
 
 def _whole_steps(used: pd.DataFrame, space: Space) -> pd.DataFrame:

@@ -7,8 +7,9 @@ import numpy as np
 
 from crowdfield.arrays import Floats, Ints, means
 from crowdfield.observers import faults
+from crowdfield.observers.alone import Grainy
 from crowdfield.observers.base import Findings, Observations
-from crowdfield.observers.crowd import amplitude, priors
+from crowdfield.observers.crowd import amplitude, kinship, priors
 from crowdfield.observers.crowd.findings import findings
 from crowdfield.observers.crowd.judge import judge
 from crowdfield.observers.crowd.ledger import Ledger
@@ -25,6 +26,8 @@ from crowdfield.solvers.rows import Rows
 _FORM_TURN = 2  # gross faults are known by then, and no longer mislead the choice of kernel
 _SETTLED = 0.03  # the others' view has settled once it moves by this share of a sound error
 _FIRST_NOISE = 0.05
+_NOTABLE_LEAN = 0.05
+_GROSS = 16.0  # times the usual squared error
 
 
 class CrowdBeliefs:
@@ -38,6 +41,12 @@ class CrowdBeliefs:
             self.faults, len(sizes), noise, len(self.ledger.conditions)
         )
         self.opinion = first_opinion(team, self.population, len(self.faults))
+        if data.stated is not None:  # claims are not believed until they have been checked
+            self.opinion = replace(self.opinion, noise=self.opinion.noise + _FIRST_NOISE)
+        self.shared_error, self.heaped = (
+            0.0,
+            data.space.items is not None and kinship.heaped(data.y),
+        )
         if not self.ledger.single:  # records are first compared by their shape, not their level
             self.opinion = replace(self.opinion, prior_variance=np.full(len(team), 0.1))
         self._form(collusion.local_rings(data, self.ledger.step))
@@ -51,9 +60,8 @@ class CrowdBeliefs:
         others = field.solve(self.rows(), effort).from_others()
         if turn == 0:
             self.opinion = replace(self.opinion, noise=self.opinion.noise * field.noise_scale)
-            self.population = replace(
-                self.population, noise=self.population.noise * field.noise_scale
-            )
+            scale = field.noise_scale if self.data.stated is None else 1.0
+            self.population = replace(self.population, noise=self.population.noise * scale)
         else:
             self.opinion, self.population = regauge(self.opinion, self.population, self.faults)
         if turn in (0, _FORM_TURN) and self.data.space.items is None:
@@ -62,14 +70,18 @@ class CrowdBeliefs:
         for round_ in range(3 if turn == 0 else 2):
             if round_ == 1:
                 ledger.search(self.opinion, self.population)
-            self.tally = ledger.tally(self.opinion, self.population, judged=turn + round_ > 0)
+            self.tally = ledger.tally(
+                self.opinion, self.population, judged=turn + round_ > 0 and not self.heaped
+            )
             self.opinion, self.population = global_step(
                 self.tally, self.opinion, self.population, self.faults
             )
         if turn == _FORM_TURN - 1:
             self._form(self._moving_rings())
-        moved = np.sqrt(
-            np.mean((others.mean - before) ** 2 / (others.variance + self.population.noise[0]))
+            if self.data.space.items is not None:
+                self.shared_error = self._shared_error()
+        moved = np.mean(
+            np.abs(others.mean - before) / np.sqrt(others.variance + self.population.noise[0])
         )
         import os
 
@@ -93,17 +105,45 @@ class CrowdBeliefs:
                 "A",
                 np.quantile(ledger.amplitude, [0.1, 0.5, 0.9]).round(2),
                 p.conditions.round(2),
+                self.shared_error,
             )
         return turn > _FORM_TURN and moved < _SETTLED
 
     def conclude(self, field: Field) -> tuple[Surface, Findings]:
         data, ledger = self.data, self.ledger
-        surface = field.solve(self.rows()).surface
+        found = findings(ledger, self.opinion, self.population)
+        lean = 1.0 if self.heaped else kinship.leaning(self.shared_error)
+        if lean < _NOTABLE_LEAN:
+            surface = field.solve(self.rows()).surface
+        else:
+            surface = self._leaning_surface(field, lean, found.observers["verdict"].to_numpy())
+            found.notes.append(
+                "Raters share errors, so agreement says less about accuracy: the estimates lean "
+                f"{lean:.0%} of the way to the plain mean of those with no gross fault, and the "
+                "intervals are wider."
+            )
         if np.ptp(ledger.amplitude) > 0:
             metric = field.kernel.metric(data.space.width)
             lively = means(data.site, ledger.liveliness)
             surface = amplitude.Lively(surface, data.points, metric, lively)
-        return surface, findings(ledger, self.opinion, self.population)
+        return surface, found
+
+    def _leaning_surface(self, field: Field, lean: float, verdict: np.ndarray) -> Surface:
+        ledger, opinion = self.ledger, self.opinion
+        usual = float(np.median(ledger.noise(opinion, self.population)))
+        gross = np.isin(verdict, ("inverted", "unrelated", "colluding")) | (opinion.team > 0)
+        gross |= opinion.noise + opinion.bias**2 > _GROSS * usual
+        rows = kinship.towards_plain(self.rows(), self.data.y, usual, ledger.each(lean * ~gross))
+        surface = field.solve(rows, Effort.PARAMETERS).surface
+        # What pairs of raters share, all of them may share; no number of ratings removes that.
+        return Grainy(surface, self.shared_error * usual * field.noise_scale)
+
+    def _shared_error(self) -> float:
+        ledger, state = self.ledger, (self.opinion, self.population)
+        doubt = ledger.doubt(self.opinion) * np.sign(ledger.regauged(*state)[1])
+        counts = ~ledger.each(self.opinion.dropped | self.opinion.colludes)
+        errors = (ledger.residual(*state), ledger.noise(*state), doubt)
+        return kinship.shared_error(ledger.who, self.data.site, *errors, counts)
 
     def _form(self, rings: list[collusion.Ring]) -> None:
         for ring in rings:

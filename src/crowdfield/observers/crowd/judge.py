@@ -131,7 +131,9 @@ def _judge_some(
         ),
         "fault_chances": (granted.reshape(len(faults), len(shapes)) @ chance).T,
         "bias_chances": mixed.bias_chances.T,
-        "noisy_chance": np.sum(mixed.level_chances * (levels > NOISY * typical), axis=0),
+        "noisy_chance": np.sum(
+            mixed.level_chances * (levels > NOISY * typical + population.doubt), axis=0
+        ),
         "trust": mixed.trust,
         "shapes": chance.T,
         "noise_sizes": np.sum(masses * likelihood, axis=1).T,

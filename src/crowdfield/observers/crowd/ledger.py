@@ -16,6 +16,7 @@ from crowdfield.observers.faults.stuck import stuck_rows
 from crowdfield.solvers.rows import IGNORED, Others, Rows, indicator
 
 _FEWEST_FOR_WILD = 5  # with fewer readings, a wild one cannot be told from a noisy observer
+_CLIP = 25.0  # squared standard scores
 _TEAM_VARIANCE = 1.0
 _ISOLATION = 20.0  # times the usual distance to the nearest other observer
 
@@ -103,7 +104,8 @@ class Ledger:
             self.amplitude = local_amplitude(self.each(lasting), self.neighbours, self.step)
             self.lasting_amplitude = self.data.mean(self.amplitude) + CALMEST
             return
-        surprise = (error - self.each(offset)) ** 2 / variance
+        surprise = (error - self.each(offset)) ** 2 / (variance * self.weight)
+        surprise = np.minimum(surprise, _CLIP * np.maximum(self.amplitude, 1))
         self.amplitude = local_amplitude(surprise, self.neighbours, self.step)
         near = self.neighbours[self.first + self.data.counts // 2]
         near = np.where(near < 0, -1, self.who[near])
@@ -177,7 +179,10 @@ class Ledger:
         error, residual = self.error(population), self.residual(opinion, population)
         # Where nothing happens at all, such as rain on a dry day, agreeing proves nothing.
         telling = ~self.stuck * self.amplitude / (self.amplitude + CALMEST)
-        squares = residual**2 / variance
+        lively = self.amplitude + CALMEST
+        squares = residual**2 / (
+            np.maximum(plain, population.tame * np.minimum(self.claim, 1)) * lively
+        )
         bins, may_be_wild = (
             wild.binned(squares),
             self.each(data.counts >= _FEWEST_FOR_WILD) & judged,
@@ -202,6 +207,7 @@ class Ledger:
             gram=gram,
             rows=data.counts.astype(float),
             count=self.total(telling),
+            plain=self.total(np.minimum(residual**2 / lively, _CLIP * plain) * ~self.stuck),
             by_claim=self.total(self.claim / plain),
             by_excess=self.total(1 / plain),
             doubt=self.total(doubt),

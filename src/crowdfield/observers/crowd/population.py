@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 from scipy import optimize, special
 
-from crowdfield.arrays import Floats, Ints, spaced
+from crowdfield.arrays import Floats, spaced
 from crowdfield.observers.crowd import priors
 from crowdfield.observers.crowd.judge import LEAST_NOISE, Chances, independence
-from crowdfield.observers.crowd.state import Opinion, Population, Tally
+from crowdfield.observers.crowd.state import Opinion, Population, Tally, gains
 from crowdfield.observers.faults import wild
 from crowdfield.observers.faults.base import Fault
 
@@ -17,6 +17,10 @@ _SOUND_SHARES = np.array([0.3, 0.6, 0.85, 0.98])
 _SPREADS = np.geomspace(0.01, 100, 21)  # of a sound coefficient, in sds of the noise
 _SPREAD_GUESS, _SPREAD_GUESS_SD = 0.15, 1.5
 _NOISE_SPREADS = (0.1, 1.3)
+_BEND_DAMPING = 0.5
+_INERTIA = 2.0  # nats by which another group must be the better core
+_TAME = 0.6  # of the plain variance of the steadier observers
+_FEWEST_SOUND = 0.12  # at least this share of observers are no noisier than the typical sound one
 _SAMPLE = 600  # observers, for the searches
 
 
@@ -32,6 +36,7 @@ def first_population(
         noise_spread=0.7,
         unit=noise**0.5,
         doubt=0.0,
+        tame=0.0,
         fault_shares=priors.shape_start(len(priors.shapes(faults, sd))),
         bias_shares=priors.BIAS_START,
         noise_shares=priors.NOISE_START,
@@ -44,21 +49,51 @@ def find_agreement(
     tally: Tally, opinion: Opinion, population: Population, faults: tuple[Fault, ...]
 ) -> Population:
     """Centre each team's priors on its largest group of observers who agree."""
-    estimates, variances = _estimates(tally, opinion)
-    sd = float(np.sqrt(population.noise[0]))
-    centres, spreads = np.zeros_like(population.centres), population.spreads.copy()
-    centred = [f.follows_truth for f in faults for _ in range(f.width)] + [True]
-    teams = [np.flatnonzero(opinion.team == team) for team in range(len(centres))]
-    for column in np.flatnonzero(spreads > 0):
-        estimate, variance = estimates[:, column], variances[:, column]
-        if centred[column]:
-            for team, members in enumerate(teams):
-                if len(members):
-                    centres[team, column] = _core(estimate[members], variance[members], sd)
-        spreads[column] = _spread(estimate - centres[opinion.team, column], variance, sd)
-    if faults and faults[0].follows_truth and abs(1 + centres[0, 0]) < 0.2:
+    sd, team = float(np.sqrt(population.noise[0])), opinion.team
+    centres, spreads = population.centres.copy(), population.spreads.copy()
+    shaped = [k for k, f in enumerate(f for f in faults for _ in range(f.width)) if f.follows_truth]
+    own, variances = _estimates(tally, opinion.coefficients)
+    # An inverted observer agrees on the response's form once it is turned round.
+    straight = opinion.coefficients.copy()
+    straight[:, shaped] = 0
+    slope = gains(_estimates(tally, straight)[0], faults)
+    sign = np.where(slope**2 > 4 * variances[:, 0], np.sign(slope), 0)
+    majority = np.where(np.bincount(team, sign, len(centres)) >= 0, 1, -1)[team]
+    turn = np.where(sign == -majority, -1.0, 1.0)
+
+    def aligned(estimates: Floats, column: int) -> Floats:
+        base = float(column == 0)
+        return (
+            (estimates[:, column] + base) * turn - base
+            if column in shaped
+            else estimates[:, column]
+        )
+
+    # The bends come first; the gain and the bias are then those of the team's average response.
+    for column in [*shaped[::-1], len(spreads) - 1]:
+        straight[:, shaped] = centres[team][:, shaped] * turn[:, None] if shaped else 0
+        straight[:, shaped[:1]] += (turn - 1)[:, None]
+        bend = column in shaped[1:]
+        estimate = aligned(own if bend else _estimates(tally, straight)[0], column)
+        for index, centre in enumerate(centres):
+            voters = (team == index) & ~opinion.dropped
+            if voters.any():
+                centre[column] = _core(
+                    estimate[voters], variances[voters, column], sd, centre[column]
+                )
+        if bend:  # bending the scale is only approximate, so go part of the way
+            centres[:, column] -= (1 - _BEND_DAMPING) * centres[0, column]
+    if abs(gains(centres[0], faults)) < 0.2:
         centres[0, :-1] = 0  # those who agree on ignoring the truth cannot set its scale
+    for column in np.flatnonzero(spreads > 0):
+        spreads[column] = _spread(
+            aligned(own, column) - centres[team, column], variances[:, column], sd
+        )
     if np.median(tally.rows) < 2:  # in a single reading, bias and noise are one
+        gap, shared = own[:, -1] - centres[team, -1], tally.shared / tally.rows
+        stretch = (variances[:, -1] - shared) / opinion.noise
+        sd = (sd * _spread(gap / stretch**0.5, shared / stretch, population.unit, guess=1.0)) ** 0.5
+        population = replace(population, noise=population.noise * sd**2 / population.noise[0])
         spreads[-1] = 0.1 * sd
     shared = float(np.median(tally.shared / tally.rows))
     return replace(
@@ -70,9 +105,9 @@ def find_agreement(
     )
 
 
-def _estimates(tally: Tally, opinion: Opinion) -> tuple[Floats, Floats]:
-    """Each coefficient without its prior, with the other faults' held at their means."""
-    gram, known = tally.gram, opinion.coefficients[:, :-1]
+def _estimates(tally: Tally, coefficients: Floats) -> tuple[Floats, Floats]:
+    """Each coefficient without its prior, with the others held at the given values."""
+    gram, known = tally.gram, coefficients[:, :-1]
     worth = np.maximum(independence(tally), 1 / tally.rows)
     total = gram[:, -2, -2] + 1e-9
     mean = gram[:, -2, :] / total[:, None]
@@ -85,7 +120,9 @@ def _estimates(tally: Tally, opinion: Opinion) -> tuple[Floats, Floats]:
     return np.column_stack([known + left / own, offset]), variance
 
 
-def _mixture(gap: Floats, variance: Floats, sd: float) -> tuple[Floats, Floats]:
+def _mixture(
+    gap: Floats, variance: Floats, sd: float, guess: float = _SPREAD_GUESS
+) -> tuple[Floats, Floats]:
     """For each spread and share of the sound: the log posterior, and each observer's two parts."""
     told = variance < 4 * np.median(variance)
     broad = variance + 2 * np.mean(gap[..., told] ** 2, axis=-1, keepdims=True) + sd**2
@@ -94,17 +131,19 @@ def _mixture(gap: Floats, variance: Floats, sd: float) -> tuple[Floats, Floats]:
     faulty = 1 / (np.sqrt(broad) * (1 + gap**2 / broad / 8) ** 4.5)  # Student's t
     share = _SOUND_SHARES.reshape(-1, 1, *[1] * gap.ndim)
     total = share * sound + (1 - share) * faulty
-    guess = (np.log(_SPREADS / _SPREAD_GUESS) / _SPREAD_GUESS_SD) ** 2 / 2
-    score = np.log(total).sum(axis=-1) - guess.reshape(-1, *[1] * (gap.ndim - 1))
-    return score, share * sound / total / narrow
+    surprise = (np.log(_SPREADS / guess) / _SPREAD_GUESS_SD) ** 2 / 2
+    score = np.log(total).sum(axis=-1) - surprise.reshape(-1, *[1] * (gap.ndim - 1))
+    say = share * sound / total / narrow
+    # The centre is integrated out, or any few observers who happen to be close would make a core.
+    return score - np.log(say.sum(axis=-1) + 1 / broad.min()) / 2, say
 
 
-def _core(estimate: Floats, variance: Floats, sd: float) -> float:
+def _core(estimate: Floats, variance: Floats, sd: float, before: float) -> float:
     best = np.argsort(variance, kind="stable")[: max(len(variance) // 2, 40)]
     some = best[spaced(len(best), _SAMPLE // 4)]
-    tried = np.quantile(estimate[some], np.linspace(0.05, 0.95, 19))
+    tried = np.r_[before, np.quantile(estimate[some], np.linspace(0.05, 0.95, 19))]
     score, _ = _mixture(estimate[some] - tried[:, None], variance[some], sd)
-    centre = tried[np.argmax(special.logsumexp(score, axis=(0, 1)))]
+    centre = tried[np.argmax(special.logsumexp(score, axis=(0, 1)) + _INERTIA * (tried == before))]
     some = spaced(len(estimate), 4 * _SAMPLE)
     for _ in range(3):
         score, say = _mixture(estimate[some] - centre, variance[some], sd)
@@ -113,9 +152,9 @@ def _core(estimate: Floats, variance: Floats, sd: float) -> float:
     return float(centre)
 
 
-def _spread(gap: Floats, variance: Floats, sd: float) -> float:
+def _spread(gap: Floats, variance: Floats, sd: float, guess: float = _SPREAD_GUESS) -> float:
     some = spaced(len(gap), 4 * _SAMPLE)
-    score, _ = _mixture(gap[some], variance[some], sd)
+    score, _ = _mixture(gap[some], variance[some], sd, guess)
     return float(sd * np.exp(special.softmax(score).sum(axis=0) @ np.log(_SPREADS)))
 
 
@@ -133,23 +172,25 @@ def learn_shares(
         fault_shares=shares(chances.shapes, priors.shape_start(chances.shapes.shape[1])),
         bias_shares=shares(opinion.bias_chances, priors.BIAS_START),
         noise_shares=noise_shares,
+        tame=_TAME * float(np.quantile(tally.plain / (tally.count + 1e-9), 0.25)),
         wild_shares=wild.learned(population.wild_shares, tally.surprises),
         conditions=_shared_conditions(tally.contrasts * independence(tally), population.conditions),
     )
-    return _typical_noise(tally, before.noise, opinion, chances, population)
+    if np.median(tally.rows) < 2:
+        return replace(population, noise_spread=_NOISE_SPREADS[0])
+    return _typical_noise(before.noise, opinion, chances, population)
 
 
 def _typical_noise(
-    tally: Tally, grid: Floats, opinion: Opinion, chances: Chances, population: Population
+    grid: Floats, opinion: Opinion, chances: Chances, population: Population
 ) -> Population:
     """The level and spread of the sound observers' noise, by marginal likelihood."""
-    some: Ints = spaced(len(grid), 2 * _SAMPLE)
+    some = np.flatnonzero(~opinion.dropped | opinion.dropped.all())
+    some = some[spaced(len(some), 2 * _SAMPLE)]
     typical, likelihood = population.noise[opinion.team[some]], chances.noise_likelihood[some].T
     masses = priors.noise_masses(grid[some], typical, population.noise_spread, population.doubt)
     noisy = np.einsum("s,sgj,gj->j", population.noise_shares[1:], masses[1:], likelihood)
     centre, (low, high) = np.log(typical / grid[some]), np.log(_NOISE_SPREADS)
-    if np.median(tally.rows) < 2:
-        high = low
 
     def loss(x: Floats) -> float:
         sound = np.sum(priors.step_masses(centre + x[0], np.exp(x[1])) * likelihood, axis=0)
@@ -159,7 +200,8 @@ def _typical_noise(
     start = [0, np.clip(np.log(population.noise_spread), low, high)]
     bounds, options = [(-4, 4), (low, high)], {"ftol": 1e-4, "eps": 1e-4}
     shift, spread = optimize.minimize(loss, start, bounds=bounds, options=options).x
-    noise = population.noise * np.exp(shift)
+    floor = np.quantile(opinion.noise[some] / typical, _FEWEST_SOUND)
+    noise = population.noise * max(np.exp(shift), floor)
     if len(noise) > 1:  # another make has a level of its own
         lean, teams = np.log(opinion.noise / noise[opinion.team]), len(noise)
         for team in range(teams):

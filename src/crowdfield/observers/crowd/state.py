@@ -25,6 +25,7 @@ class Tally(Sums):
     gram: Floats  # weighted products of the faults' columns, a constant, and the error
     rows: Floats
     count: Floats  # of the rows that tell something
+    plain: Floats  # squared residuals, clipped but not weighted
     by_claim: Floats  # the change in log variance per unit of noise that scales with the claim
     by_excess: Floats  # and per unit that adds to it
     doubt: Floats  # the variance of the others' view that differs from row to row
@@ -57,6 +58,9 @@ class Population:
     noise_spread: float  # the sd of its log among sound observers
     unit: float  # the sd of a sound observer's error against the others
     doubt: float  # the typical variance of the others' view
+    tame: (
+        float  # errors are wild only against this variance, or tied readings would shrink it to nil
+    )
     fault_shares: Floats
     bias_shares: Floats
     noise_shares: Floats

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from crowdfield.arrays import Floats, Ints, means, sums
+from crowdfield.arrays import TINY, Floats, Ints, means, sums
 from crowdfield.observers.base import Observations
 from crowdfield.observers.faults.base import Episodes, Fault, View, most_readings
 
@@ -71,7 +71,7 @@ def _sharpened(who: Ints, error: Floats, weight: Floats, inside: np.ndarray) -> 
         within, without = (means(who, error, weight * side) for side in (inside, ~inside))
         gap = (within - without)[who]
         lean = np.clip((error - without[who]) / np.where(gap == 0, np.inf, gap) - 0.5, -1, 1)
-        _, start, stop = _best_run(who, count, lean * weight / means(who, weight)[who])
+        _, start, stop = _best_run(who, count, lean * weight / (means(who, weight) + TINY)[who])
         inside = Episodes(start.astype(int), stop.astype(int)).marked(len(who)) > 0
     within, without = (means(who, error, weight * side) for side in (inside, ~inside))
     left = error - np.where(inside, within[who], without[who])

@@ -1,0 +1,74 @@
+"""Raters whose errors are partly the same.
+
+Weights are inferred from agreement, and agreement is evidence of accuracy only between
+independent raters. Where pairs of raters err together far more than chance allows, or share a
+default answer, the estimate therefore leans back towards the plain mean of the raters who have no gross fault.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from crowdfield.arrays import Flags, Floats, Ints
+from crowdfield.solvers.rows import IGNORED, Rows
+
+_FINE_SCALE = 11  # more distinct answers than this
+_MOST_RATERS = 300  # the busiest are compared
+_HALF_WAY = 0.2  # the correlation at which the estimate leans half way back
+
+
+def shared_error(
+    observer: Ints, item: Ints, residual: Floats, noise: Floats, doubt: Floats, counts: Flags
+) -> float:
+    """The typical covariance of two raters' errors, beyond chance, as a share of their variance.
+
+    `residual` is against the other raters' view, whose variance in the rater's terms is `doubt`,
+    with the sign of the rater's gain.
+    """
+    busy = np.argsort(-np.bincount(observer, counts), kind="stable")[:_MOST_RATERS]
+    rows = np.flatnonzero(counts & np.isin(observer, busy))
+    if not len(rows):
+        return 0.0
+    who = np.unique(observer[rows], return_inverse=True)[1]
+    kept = (noise / (noise + np.abs(doubt)))[rows]
+
+    def products(values: Floats) -> Floats:
+        table = sparse.csr_array((values, (item[rows], who)))
+        return (table.T @ table).toarray()
+
+    # Residuals from the joint estimate are anticorrelated by its variance, which is added back.
+    errors = residual[rows] * kept
+    joint = np.sign(doubt[rows]) * np.sqrt(np.abs(doubt[rows]) * kept)
+    total, chance = products(errors) + products(joint), products(errors**2)
+    common = products(np.ones(len(rows)))
+    np.fill_diagonal(common, 0)
+    pairs = common > 0
+    if common.sum() < 1000:
+        return 0.0
+    excess = np.sum((total**2 - chance)[pairs] / common[pairs]) / common.sum()
+    return float(np.sqrt(max(excess, 0)) / np.mean(errors**2 + joint**2))
+
+
+def heaped(ratings: Floats) -> bool:
+    """Whether raters share a default answer on a fine scale, such as 0 out of 100 for "none"."""
+    counts = np.sort(np.unique(ratings, return_counts=True)[1])
+    fine = len(counts) > _FINE_SCALE
+    return bool(fine and counts[-1] > len(ratings) / 4 and counts[-1] > 5 * counts[-2])
+
+
+def leaning(correlation: float) -> float:
+    """How far to lean towards the plain mean, from 0 to 1."""
+    return 1 - 1 / (1 + (correlation / _HALF_WAY) ** 6)
+
+
+def towards_plain(rows: Rows, plain: Floats, variance: float, lean: Floats) -> Rows:
+    """Blend each row with its uncorrected value and a common variance."""
+    lean = lean * (rows.variance < IGNORED)
+    return replace(
+        rows,
+        y=rows.y + lean * (plain - rows.y),
+        gain=rows.gain + lean * (1 - rows.gain),
+        variance=rows.variance + lean * (variance - rows.variance),
+        effects=None if rows.effects is None else sparse.diags_array(1 - lean) @ rows.effects,
+    )
