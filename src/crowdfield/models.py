@@ -7,4 +7,15 @@ from crowdfield.observers.nlob import NLOB
 from crowdfield.observers.priors import General, Laplace, Pooled, Proximity
 from crowdfield.observers.trust import Trust
 
-__all__ = ["GP", "HGP", "LOB", "NLOB", "Crowd", "General", "Laplace", "Pooled", "Proximity", "Trust"]
+__all__ = [
+    "GP",
+    "HGP",
+    "LOB",
+    "NLOB",
+    "Crowd",
+    "General",
+    "Laplace",
+    "Pooled",
+    "Proximity",
+    "Trust",
+]

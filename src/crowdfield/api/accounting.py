@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from crowdfield.api.output import Output, Recipe
@@ -13,7 +14,15 @@ def ledger(output: Output) -> pd.DataFrame:
     table = output.readings.table
     found = output.result.readings.reindex(pd.RangeIndex(len(table)))
     found.insert(0, "status", output.readings.status.array)
-    table = table.rename(columns={name: f"{name}_input" for name in found})
+    return beside(table, found)
+
+
+def beside(given: pd.DataFrame, found: pd.DataFrame) -> pd.DataFrame:
+    """The user's rows with ours, once for each output. A name that both have stays ours."""
+    table = given.rename(columns={name: f"{name}_input" for name in found})
+    if found.index.nlevels > 1:
+        table = table.iloc[np.tile(np.arange(len(table)), len(found) // max(len(table), 1))]
+        table = table.set_axis(found.index.get_level_values(0))
     return table.assign(**{name: column.array for name, column in found.items()})
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +17,8 @@ from crowdfield.tables.messages import listing, quote
 
 if TYPE_CHECKING:
     import xarray as xr
+
+MODEL_FILE = "model.crowdfield"
 
 
 class Fit:
@@ -167,19 +170,17 @@ class Fit:
         readings: Any = None,
         *,
         reference: Any = None,
-        stations: Any = None,
-        items: Any = None,
         progress: Progress = False,
+        **reading: Any,
     ) -> "Fit":
         """A new fit with these readings and references added, started from this one.
 
-        They are read as the first were; `stations` and `items` replace the tables that are
-        joined to them. A row that was sent before counts once.
+        They are read as the first were, but for the options of `read` that are given here, such
+        as `stations`. A row that was sent before counts once.
         """
         from crowdfield.api.updating import update
 
-        side = {"stations": stations, "items": items}
-        return Fit(*update(self._outputs, self._recipe, readings, reference, side, progress))
+        return Fit(*update(self._outputs, self._recipe, readings, reference, reading, progress))
 
     def report(
         self,
@@ -199,12 +200,8 @@ class Fit:
         """
         from crowdfield.api.reporting import report
 
-        if len(self._outputs) > 1:
-            raise InputError(
-                f"A report is on one output, and this fit has {listing(self.outputs)}. Choose "
-                f"one, as in fit[{self.outputs[0]!r}].report(path) (--output {self.outputs[0]})."
-            )
-        report(self._outputs[0], self.summary, path, map, outline, anonymous, self._random())
+        (output,) = self._one()._outputs
+        report(output, self.summary, path, map, outline, anonymous, self._random())
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a file that `crowdfield.load` opens. It holds the readings too."""
@@ -221,6 +218,15 @@ class Fit:
         from crowdfield.outputs.notebook import summary_html
 
         return "".join(self._views(summary_html))
+
+    def _one(self, name: str | None = None) -> "Fit":
+        if name is None and len(self._outputs) > 1:
+            first = self.outputs[0]
+            raise InputError(
+                f"This takes one output, and the fit has {listing(self.outputs)}. Choose one, as "
+                f"in fit[{first!r}] (--output {first})."
+            )
+        return self if name is None else self[name]
 
     def _views(self, view: Callable[[dict[str, Any], pd.DataFrame], str]) -> list[str]:
         return [view(self[name].summary, self[name].observers) for name in self.outputs]
@@ -239,7 +245,9 @@ def stack(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
 
 
 def load(path: str | PathLike[str]) -> Fit:
-    """Open a file that `Fit.save` wrote. Nothing in the file is run."""
+    """Open a file that `Fit.save` wrote, or a folder of results. Nothing in the file is run."""
     from crowdfield.api.storage import archive
 
+    path = Path(path).expanduser()
+    path = path / MODEL_FILE if path.is_dir() else path
     return archive.read(path, lambda content: Fit(content["outputs"], content["recipe"]))

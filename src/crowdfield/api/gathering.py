@@ -16,6 +16,7 @@ _SPELLING = ("missing", "decimal", "dayfirst", "encoding")
 _OF_READER = (*_SPELLING, "where", "wide", "sheet")
 _SIDE_TABLES = ("stations", "items")
 _OF_REFERENCE = (*_SPELLING, "stations")
+READER_OPTIONS = _OF_READER + _SIDE_TABLES
 
 
 def gather(

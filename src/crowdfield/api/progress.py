@@ -18,7 +18,11 @@ def stages(progress: Progress) -> Iterator[Callable[[str], None]]:
         from rich.progress import Progress as Display
         from rich.progress import SpinnerColumn, TextColumn, TimeElapsedColumn
 
-        columns = SpinnerColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+        columns = (
+            SpinnerColumn(),
+            TimeElapsedColumn(),
+            TextColumn("{task.description}", markup=False),
+        )
         with Display(*columns, console=Console(stderr=True), transient=True) as display:
             task = display.add_task("", total=None)
             yield lambda text: display.update(task, description=text)

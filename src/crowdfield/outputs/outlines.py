@@ -3,10 +3,7 @@
 Lines are an array of x, y in the grid's coordinates, with a row of NaN between them.
 """
 
-import json
-import os
 from importlib.resources import files
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,6 +11,7 @@ import shapely
 
 from crowdfield.arrays import Floats
 from crowdfield.errors import InputError
+from crowdfield.outputs.areas import read_areas
 from crowdfield.outputs.geography import LON_LAT, in_degrees
 from crowdfield.outputs.grids import Grid
 
@@ -35,42 +33,15 @@ def coast(grid: Grid) -> Floats:
 
 def own_outline(outline: Any, grid: Grid, data_crs: str) -> Floats:
     """The lines of a GeoJSON file, a GeoDataFrame, or a shapely geometry in the readings' CRS."""
-    if isinstance(outline, str | os.PathLike):
-        shapes, crs = _read_geojson(Path(outline).expanduser())
-    elif isinstance(outline, shapely.Geometry):
-        shapes, crs = outline, data_crs
-    elif hasattr(outline, "geometry"):
-        shapes, crs = np.asarray(outline.geometry), str(outline.crs or data_crs)
-    else:
-        raise InputError("outline must be a GeoJSON file, a shapely geometry or a GeoDataFrame.")
-    parts = shapely.get_parts(shapes)
+    shapes, crs = read_areas(outline, data_crs)
+    parts = shapely.get_parts(shapes.to_numpy())
     while (shapely.get_type_id(parts) >= shapely.GeometryType.MULTIPOINT).any():
         parts = shapely.get_parts(parts)
     lines = np.concatenate([shapely.get_rings(parts), parts[shapely.get_dimensions(parts) == 1]])
     if not len(lines):
         raise InputError("The outline holds no lines or polygons. Give one that does.")
     points, line = shapely.get_coordinates(lines, return_index=True)
-    return _on_map(points, line, crs if grid.crs else "", grid)
-
-
-def _read_geojson(path: Path) -> tuple[shapely.Geometry, str]:
-    try:
-        content = json.loads(path.read_bytes())
-        # Older GeoJSON may name a CRS, and features may lack a geometry.
-        crs = (content.get("crs") or {}).get("properties", {}).get("name", LON_LAT)
-        shapes = [part.get("geometry", part) for part in content.get("features", [content])]
-        return shapely.GeometryCollection([shapely.geometry.shape(s) for s in shapes if s]), crs
-    except OSError as error:
-        raise InputError(f"Cannot open {path}: {error.strerror}. Check the path.") from error
-    except (
-        ValueError,
-        LookupError,
-        TypeError,
-        AttributeError,
-        RecursionError,
-        shapely.errors.ShapelyError,
-    ) as error:
-        raise InputError(f"{path} is not GeoJSON. Save the outline as GeoJSON.") from error
+    return _on_map(points, line, crs, grid)
 
 
 def _on_map(points: Floats, line: Any, crs: str, grid: Grid) -> Floats:

@@ -2,7 +2,13 @@
 
 from crowdfield.tables import limits
 from crowdfield.tables.cells import match_ids
-from crowdfield.tables.following import combine, prepare_more, prepare_points, prepare_reference
+from crowdfield.tables.following import (
+    combine,
+    prepare_more,
+    prepare_points,
+    prepare_reference,
+    read_points,
+)
 from crowdfield.tables.loading import read
 from crowdfield.tables.preparing import prepare
 from crowdfield.tables.readings import CONDITION, FEATURE, USED, Readings, Roles
@@ -24,4 +30,5 @@ __all__ = [
     "prepare_points",
     "prepare_reference",
     "read",
+    "read_points",
 ]

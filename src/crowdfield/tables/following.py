@@ -11,13 +11,14 @@ from crowdfield.errors import InputError
 from crowdfield.tables import columns, screening
 from crowdfield.tables.cells import as_ids, compound_ids, match_ids
 from crowdfield.tables.checking import Limits, check, drop_unused_ids
-from crowdfield.tables.loading import load, open_table
+from crowdfield.tables.loading import load, open_table, remembering
 from crowdfield.tables.messages import ORIGIN, count, first_cell, listing
 from crowdfield.tables.parsing import Parser
 from crowdfield.tables.places import WGS84, describe_crs
 from crowdfield.tables.readings import CONDITION, FEATURE, Readings, Roles
 from crowdfield.tables.roles import Casting
 from crowdfield.tables.source import Options, Source
+from crowdfield.tables.typed import type_times
 
 
 def prepare_reference(data: Any, roles: Roles, **reading: Any) -> Readings:
@@ -78,6 +79,16 @@ def prepare_points(points: Any, roles: Roles, **reading: Any) -> pd.DataFrame:
     table = pd.DataFrame(parsed, pd.RangeIndex(len(source.table)))
     index = source.table.index
     return table if tuple(index.names) == ORIGIN else table.set_axis(index)
+
+
+def read_points(paths: Any, roles: Roles, **reading: Any) -> pd.DataFrame:
+    """Files of points with all their columns, refused here if a point cannot be used."""
+    options = _options(roles, reading)
+    prepare_points(paths, roles, **reading)  # its errors name the file and the line
+    table = remembering(open_table(paths, options))
+    if roles.time is not None and (time := columns.lookup(list(table), roles.time)):
+        table[time] = type_times(table[time], options.dayfirst)
+    return table
 
 
 def prepare_more(

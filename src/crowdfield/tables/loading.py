@@ -68,15 +68,16 @@ def read(
         dayfirst=dayfirst,
         encoding=encoding,
     )
-    return _remembering(load(paths, options))
+    return remembering(load(paths, options))
 
 
 def side_table(data: Any, **reading: Any) -> pd.DataFrame:
     """A table for `stations` or `items`, opened as `load` opens it."""
-    return _remembering(open_table(data, Options(**reading, keyed=True)))
+    return remembering(open_table(data, Options(**reading, keyed=True)))
 
 
-def _remembering(source: Source) -> pd.DataFrame:
+def remembering(source: Source) -> pd.DataFrame:
+    """A source as a plain table, which `open_table` turns back into it."""
     table = source.table.reset_index(drop=True)
     table.attrs[ATTRIBUTE] = {name: getattr(source, name) for name in REMEMBERED}
     return table

@@ -1,0 +1,3 @@
+from crowdfield.cli import main
+
+main()

@@ -1,0 +1,182 @@
+"""Flags that several commands share, and how their text becomes the library's keywords."""
+
+import functools
+import inspect
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import typer
+
+from crowdfield.errors import InputError
+
+Keywords = dict[str, Any]
+Command = Callable[..., None]
+
+
+@dataclass(frozen=True)
+class Flag:
+    """A flag that is named after its keyword, unless `spelling` says otherwise."""
+
+    keyword: str
+    metavar: str | None
+    help: str
+    kind: Any = str
+    parse: Callable[[Any], Any] = lambda given: given
+    spelling: str = ""
+
+    def parameter(self) -> inspect.Parameter:
+        option = typer.Option(
+            self.spelling or f"--{self.keyword}",
+            metavar=self.metavar,
+            help=self.help,
+            show_default=False,
+        )
+        annotation = Annotated[self.kind | None, option]
+        kind = inspect.Parameter.KEYWORD_ONLY
+        return inspect.Parameter(self.name, kind, default=None, annotation=annotation)
+
+    @property
+    def name(self) -> str:
+        return self.spelling.split("/")[0].lstrip("-").replace("-", "_") or self.keyword
+
+    def value(self, given: Any) -> Any:
+        try:
+            return self.parse(given)
+        except ValueError:
+            raise InputError(f"--{self.name} takes {self.metavar}, not {given!r}.") from None
+
+
+def with_flags(**groups: tuple[Flag, ...]) -> Callable[[Command], Command]:
+    """Replace each named parameter of a command by flags. It gets the keywords of those given."""
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def run(**given: Any) -> None:
+            keywords = {}
+            for group, flags in groups.items():
+                texts = ((flag, given.pop(flag.name)) for flag in flags)
+                keywords[group] = {f.keyword: f.value(t) for f, t in texts if t not in (None, [])}
+            command(**given, **keywords)
+
+        own = [p for p in inspect.signature(command).parameters.values() if p.name not in groups]
+        every = own + [flag.parameter() for flags in groups.values() for flag in flags]
+        run.__signature__ = inspect.Signature(every)  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in every}
+        return run
+
+    return decorate
+
+
+def _column(name: str) -> str | None:
+    return None if name.lower() == "none" else name
+
+
+def names(given: list[str]) -> list[str] | str | None:
+    parts = [name.strip() for part in given for name in part.split(",")]
+    return _column(parts[0]) if len(parts) == 1 else parts
+
+
+def _numbers(text: str, separators: str = ",") -> tuple[float, ...]:
+    return tuple(map(float, re.split(f"[{separators}]", text)))
+
+
+def _limits(text: str) -> tuple[float | None, float | None]:
+    low, high = (float(end) if _column(end.strip()) else None for end in text.split(","))
+    return low, high
+
+
+def _resolution(text: str) -> float | tuple[float, ...]:
+    return _numbers(text, "x,") if set(text) & set("x,") else float(text)
+
+
+def _rasters(given: list[str]) -> dict[str, Any]:
+    def raster(text: str) -> float | str:
+        try:
+            return float(text)
+        except ValueError:
+            return text
+
+    return {name: raster(text) for name, text in (part.split("=", 1) for part in given)}
+
+
+def _role(keyword: str, meaning: str) -> Flag:
+    return Flag(keyword, "COLUMN", meaning, parse=_column)
+
+
+def _roles(keyword: str, meaning: str) -> Flag:
+    return Flag(keyword, "COLUMN,...", meaning, list[str], names)
+
+
+REFERENCE = Flag("reference", "FILE", "Trusted readings, which set the scale.", list[str])
+FITTING = (
+    _roles("value", "The readings. Several columns are several outputs."),
+    _roles("observer", "Who reported. Several columns make one id."),
+    _role("group", "An observer's make or network."),
+    _role("lon", "Longitude."),
+    _role("lat", "Latitude."),
+    _role("x", "East, in the system of --crs or on a plain plane."),
+    _role("y", "North, likewise."),
+    Flag("crs", "CRS", "The system of --x and --y, such as EPSG:25833."),
+    _role("time", "When. 'none' switches off this or any other role."),
+    Flag("step", "LENGTH", "A time step, such as 10min, 1h or 1D. Inferred by default."),
+    Flag("timezone", "ZONE", "Of days, and of times without a zone, such as Europe/Berlin."),
+    _role("item", "What was rated."),
+    _roles("features", "What the truth depends on, such as elevation. Wildcards work."),
+    _roles("conditions", "What an observer's error depends on, such as humidity."),
+    _role("sd", "The standard deviation that each reading claims."),
+    _role("precision", "Or its precision."),
+    REFERENCE,
+    Flag("model", "NAME", "crowd (the default), gp, hgp, trust, lob or nlob."),
+    Flag("transform", "NAME", "auto (the default), linear, sqrt or log."),
+    Flag("limits", "LOW,HIGH", "The truth's range, such as 1,5 or 0,none.", parse=_limits),
+    Flag("seed", "INTEGER", "Seeds random draws.", int),
+)
+SPELLING = (
+    Flag("sheet", "NAME", "The sheet of a workbook."),
+    Flag("decimal", "MARK", "The decimal mark: . or ,"),
+    Flag("dayfirst", None, "Whether 03/04 is in April.", bool, spelling="--dayfirst/--no-dayfirst"),
+    Flag("encoding", "NAME", "The encoding of text files."),
+)
+READING = (
+    Flag("stations", "FILE", "A table of observers, joined by id."),
+    Flag("items", "FILE", "A table of items, joined by id."),
+    Flag("missing", "CODE", "A code that means no reading. Repeat for more.", list[str]),
+    Flag("where", "TEST", "Rows to keep, such as state=CA or 'rh<95'. Repeat for more.", list[str]),
+    Flag("wide", None, "Whether each observer has a column.", bool, spelling="--wide/--no-wide"),
+    *SPELLING,
+)
+RASTER = Flag(
+    "features",
+    "FEATURE=FILE",
+    "A feature everywhere: a raster, or one number. Repeat for more.",
+    list[str],
+    _rasters,
+    "--raster",
+)
+ABOVE = Flag("above", "LIMIT", "Add p_above, the chance of exceeding this.", float)
+LEVEL = Flag("level", "SHARE", "What the intervals should hold. By default, 0.95.", float)
+HOURS = Flag(
+    "hours", "FROM-TO", "Local hours to keep, such as 22-5.", str, lambda t: _numbers(t, ",-")
+)
+TIME = Flag(
+    "time",
+    "TIME",
+    "A moment, or a period START/END to average over. By default, all observed steps.",
+    list[str],
+    lambda given: given[0] if len(given) == 1 else given,
+)
+DRAWING = (
+    Flag(
+        "resolution", "SIDE|COLUMNSxROWS", "A cell's side in metres, or 300x200.", str, _resolution
+    ),
+    Flag("bounds", "W,S,E,N", "The map's edges, in its own system.", parse=_numbers),
+    HOURS,
+    ABOVE,
+    RASTER,
+)
+PAGE = (
+    Flag("outline", "FILE", "GeoJSON to draw in the report, in place of the coast."),
+    Flag("anonymous", None, "Leave ids and exact places out of the report.", bool),
+)
