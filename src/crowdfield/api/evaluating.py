@@ -118,8 +118,9 @@ class _Trial:
         # Every method answers the same questions, as the one that knows of time puts them.
         lead = max(results.values(), key=lambda result: result.space.width)
         value, points, of = _questions(lead, readings, test, of_reference, most)
+        timed = np.array(lead.space.time + lead.space.time_of_day, int)
         for name, result in results.items():
-            at = points if result.space.clock else points[:, lead.space.lasting]
+            at = points if result.space.clock else np.delete(points, timed, axis=1)
             yield name, _scores(result, value, at, of, not of_reference, rng)
         name, plain = scoring.plain_answer(lead.space, readings.used, points)
         yield name, scoring.scores(value, means(of, plain), None)

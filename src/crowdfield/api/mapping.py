@@ -13,7 +13,7 @@ from scipy.interpolate import RegularGridInterpolator
 from crowdfield.api import periods
 from crowdfield.api.ground import Ground, check_placed
 from crowdfield.api.output import Output
-from crowdfield.api.period_means import MOST_STEPS, affordable_points, period_mean
+from crowdfield.api.period_means import affordable, period_mean
 from crowdfield.api.predicting import check_question
 from crowdfield.arrays import Floats
 from crowdfield.errors import InputError
@@ -141,10 +141,10 @@ def _over_period(
 
     It is worked out on a lattice. Between the nodes, the detail is that of the lasting pattern.
     """
-    result, sampled = output.result, min(len(steps), MOST_STEPS)
-    lattice = coarser(grid, affordable_points(output) / sampled)
+    result, (cells, sampled) = output.result, affordable(output, len(steps))
+    lattice = coarser(grid, cells)
     nodes = ground.points(*lattice.centres())[0]
-    moments = np.array(period_mean(result, nodes, steps, rng))
+    moments = np.array(period_mean(result, nodes, steps, sampled, rng))
     on_nodes = moments if lattice is grid else np.vstack([moments, _lasting(result, nodes)])
     between = RegularGridInterpolator(
         (lattice.y, lattice.x),

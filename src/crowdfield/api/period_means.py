@@ -11,27 +11,34 @@ from crowdfield.arrays import TINY, Floats, chunks
 from crowdfield.field.transforms import Transform
 from crowdfield.inference.result import Result
 
-MOST_STEPS = 48  # that are predicted everywhere
-_ANCHORS, _MOST_ANCHOR_POINTS, _MOST_ANCHOR_STEPS, _FEWEST_ANCHORS = 24, 12_000, 1500, 6
+_FEWEST_STEPS = 48  # of a longer period, that are predicted everywhere
+_ANCHORS, _MOST_ANCHOR_POINTS, _MOST_ANCHOR_STEPS, _FEWEST_ANCHORS = 24, 6000, 1500, 6
 _DRAWS = 400
 _POINTS_AT_ONCE = 100_000
-_AFFORDABLE_POINTS = 400_000  # a few seconds of predictions from a crowd alone
+_AFFORDABLE_POINTS = 200_000  # some seconds of predictions from a crowd alone
 _REFERENCES_PER_POINT = 150  # so many reference rows double the cost of a prediction
 _MOST_COSTLY_REFERENCES = 3000  # more are solved locally
+_CELLS_PER_PLACE, _FEWEST_CELLS = 20, 400  # the data hold no finer detail
 _MATCHING_TURNS = 4
 
 
-def affordable_points(output: Output) -> int:
-    """How many predictions a map may take."""
+def affordable(output: Output, steps: int) -> tuple[float, int]:
+    """At how many places, and at how many of the steps, a map can afford to predict."""
     references = 0 if output.reference is None else len(output.reference.used)
     cost = 1 + min(references, _MOST_COSTLY_REFERENCES) / _REFERENCES_PER_POINT
-    return int(_AFFORDABLE_POINTS / cost)
+    points = _AFFORDABLE_POINTS / cost
+    places = len(output.readings.used[["x", "y"]].drop_duplicates())
+    cells = max(min(points / min(steps, _FEWEST_STEPS), _CELLS_PER_PLACE * places), _FEWEST_CELLS)
+    return cells, min(steps, _MOST_ANCHOR_STEPS, max(_FEWEST_STEPS, int(points / cells)))
 
 
 def period_mean(
-    result: Result, points: Floats, steps: Floats, rng: np.random.Generator
+    result: Result, points: Floats, steps: Floats, sampled: int, rng: np.random.Generator
 ) -> tuple[Floats, Floats]:
-    """At each point, the Gaussian on the working scale that stands for the mean over `steps`."""
+    """At each point, the Gaussian on the working scale that stands for the mean over `steps`.
+
+    Only `sampled` of the steps are predicted at every point.
+    """
     transform, steps = result.transform, steps[evenly(len(steps), _MOST_ANCHOR_STEPS)]
     doubt = np.log(result.surface.predict(_crossed(result, points, steps[[len(steps) // 2]]))[1])
     wanted = np.clip(_MOST_ANCHOR_POINTS // len(steps), _FEWEST_ANCHORS, _ANCHORS)
@@ -45,7 +52,7 @@ def period_mean(
     lasting = (draws.mean(axis=1).var(axis=1) + TINY) / (draws.var(axis=2).mean(axis=1) + TINY)
 
     # Steps of like level form a stratum, and its middle one stands for it.
-    strata = np.array_split(np.argsort(series.mean(axis=0)), min(len(steps), MOST_STEPS))
+    strata = np.array_split(np.argsort(series.mean(axis=0)), sampled)
     chosen = np.array([stratum[len(stratum) // 2] for stratum in strata])
     weights = np.array([len(stratum) for stratum in strata]) / len(steps)
     missed = transform.forward(series.mean(axis=1)) - transform.forward(series[:, chosen] @ weights)
@@ -56,7 +63,7 @@ def period_mean(
         each, sd = np.reshape(transform.moments(mean, np.sqrt(variance)), (2, -1, len(chosen)))
         centre[part], spread[part] = each @ weights, np.sqrt(sd**2 @ weights)
     # Less of the doubt averages out far from the data, where it is about the lasting pattern.
-    spread *= np.sqrt(np.interp(doubt, doubt[anchors], _smoothed(lasting)))
+    spread *= np.sqrt(_trend(doubt[anchors], lasting, doubt))
     mean, variance = _matching(transform, centre, spread)
     return mean + missed.mean(), variance + missed.var()
 
@@ -72,8 +79,11 @@ def _crossed(result: Result, points: Floats, steps: Floats) -> Floats:
     return result.space.at_steps(points.repeat(len(steps), axis=0), np.tile(steps, len(points)))
 
 
-def _smoothed(values: Floats) -> Floats:
-    return np.convolve(np.pad(values, 1, "edge"), np.ones(3) / 3, "valid")
+def _trend(known: Floats, shares: Floats, wanted: Floats) -> Floats:
+    """A parabola through the logarithms of the shares, held level beyond the known points."""
+    inside, middle = np.clip(wanted, known.min(), known.max()), known.mean()
+    curve = np.linalg.lstsq(np.vander(known - middle, 3), np.log(shares), rcond=1e-6)[0]
+    return np.minimum(np.exp(np.polyval(curve, inside - middle)), 1)
 
 
 def _matching(transform: Transform, centre: Floats, spread: Floats) -> tuple[Floats, Floats]:

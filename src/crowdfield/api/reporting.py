@@ -8,7 +8,7 @@ import pandas as pd
 
 from crowdfield.api import predicting
 from crowdfield.api.output import Output
-from crowdfield.api.period_means import affordable_points, evenly
+from crowdfield.api.period_means import affordable, evenly
 from crowdfield.errors import InputError
 from crowdfield.outputs.files import PathLike, known_suffix
 from crowdfield.outputs.findings import worst_first
@@ -17,7 +17,7 @@ from crowdfield.outputs.report import write_report
 if TYPE_CHECKING:
     import xarray as xr
 
-_MOST_FRAMES, _FEWEST_FRAME_CELLS, _MOST_FRAME_CELLS = 48, 1600, 10_000
+_MOST_FRAMES, _MOST_FRAME_CELLS = 28, 10_000
 _MOST_CURVES = 2000
 
 
@@ -68,10 +68,9 @@ def _maps(
     steps, clock = output.result.steps, output.result.space.clock
     if clock is None:
         return main, None
-    points = affordable_points(output) // 2
-    steps = steps[evenly(len(steps), min(_MOST_FRAMES, max(2, points // _FEWEST_FRAME_CELLS)))]
+    steps = steps[evenly(len(steps), _MOST_FRAMES)]
     grid = replace(Grid.of(north_up(main)), data_crs=output.roles.crs or "")
-    grid = coarser(grid, min(points / len(steps), _MOST_FRAME_CELLS))
+    grid = coarser(grid, min(affordable(output, len(steps))[0], _MOST_FRAME_CELLS))
     question = Question(list(clock.moments(steps)), above=main.attrs.get("above"))
     return main, make_map(output, grid, question, rng)
 

@@ -33,8 +33,8 @@ def draw_map(dataset: xr.Dataset) -> Figure:
     tallness = float(np.clip(stretch * (north - south) / (east - west), 0.3, 1.6))
     size = 2 * _PANEL_INCHES + 1, _PANEL_INCHES * tallness + _TRIMMINGS_INCHES
     figure = Figure(size, dpi=150, layout="constrained")
-    title = ", ".join(filter(None, [dataset.attrs.get("value", ""), when]))
-    figure.suptitle(title, parse_math=False, fontweight="bold")
+    figure.suptitle(dataset.attrs.get("value", ""), parse_math=False, fontweight="bold")
+    figure.supxlabel(when, parse_math=False, fontsize=9)
 
     lines = coast(grid)
     titles = {"mean": "Estimate", "sd": "Uncertainty (standard deviation)"}

@@ -21,6 +21,7 @@ FAULTS = ("biased", "biased", "scaled", "noisy", "drifting", "shifted", "stuck",
 _SENSORS, _MONITORS, _HOURS = 48, 3, 7 * 24
 _CORNER, _SIDE_KM, _KM_PER_DEGREE = (11.0, 48.0), 10.0, (74.4, 111.2)
 _CROWD_GAIN, _NOISE = 1.25, 1.0  # cheap sensors all read high, which only references can show
+_MONITOR_HOURS = 6  # a monitor reports means over this long
 _LIMIT = 15.0
 
 
@@ -41,9 +42,10 @@ def simulate(seed: int = 0) -> Week:
         planted[sensor], values[sensor] = fault, _spoiled(values[sensor], fault, rng)
     ids = [f"simulated-{number + 1:02}" for number in range(_SENSORS)]
     monitors = [f"simulated-monitor-{number + 1}" for number in range(_MONITORS)]
+    means = truth[_SENSORS:].reshape(_MONITORS, -1, _MONITOR_HOURS).mean(axis=2)
     return Week(
         _table(ids, places[:_SENSORS], values),
-        _table(monitors, places[_SENSORS:], truth[_SENSORS:]),
+        _table(monitors, places[_SENSORS:], means),
         pd.Series(planted, ids),
     )
 
@@ -99,12 +101,13 @@ def _spoiled(sound: Floats, fault: str, rng: np.random.Generator) -> Floats:
 
 
 def _table(ids: list[str], places: Floats, values: Floats) -> pd.DataFrame:
-    lon, lat = (_CORNER + places / _KM_PER_DEGREE).round(5).repeat(_HOURS, axis=0).T
-    times = pd.date_range("2025-01-06", periods=_HOURS, freq="h", tz="UTC")
+    each = values.shape[1]
+    lon, lat = (_CORNER + places / _KM_PER_DEGREE).round(5).repeat(each, axis=0).T
+    times = pd.date_range("2025-01-06", periods=each, freq=f"{_HOURS // each}h", tz="UTC")
     return pd.DataFrame(
         {
-            "sensor": np.repeat(ids, _HOURS),
-            "time": times[np.tile(np.arange(_HOURS), len(ids))],
+            "sensor": np.repeat(ids, each),
+            "time": times[np.tile(np.arange(each), len(ids))],
             "lon": lon,
             "lat": lat,
             VALUE: np.maximum(values, 0).round(1).ravel(),

@@ -123,7 +123,7 @@ def map_findings(dataset: xr.Dataset) -> list[str]:
     if not known.any():
         return ["The readings say too little to map any part of this area."]
     low, high = mean[known].min(), mean[known].max()
-    when = dataset.attrs.get("time_label")
+    when = dataset.attrs.get("time_label", "").split(";")[0]  # without what was sampled
     sentences = [
         f"On the map{f' ({when})' if when else ''} it runs from {figure(low, high - low)} to "
         f"{figure(high, high - low)}, with a typical uncertainty (standard deviation) of "

@@ -1,0 +1,92 @@
+"""The public names, arguments and flags. They may be added to, but never changed."""
+
+import dataclasses
+import inspect
+from importlib.metadata import version
+
+import pytest
+import typer.main
+
+import crowdfield
+from crowdfield.cli import app
+
+READ = "stations items missing where wide sheet decimal dayfirst encoding"
+FIT = (
+    "value observer group lon lat x y crs time step timezone item features conditions sd precision "
+    "reference model transform limits seed"
+)
+SIGNATURES = {
+    "fit": f"data * {FIT} progress {READ}",
+    "read": f"paths * value observer item {READ}",
+    "load": "path",
+    "evaluate": "data * by folds baselines **",
+    "CrowdRegressor": "model scale limits",
+    "Fit.predict": "self points level above observer",
+    "Fit.response": "self observer",
+    "Fit.sample": "self points n * seed",
+    "Fit.map": "self * resolution bounds time hours above features crs level",
+    "Fit.average": "self areas * time hours above features level",
+    "Fit.suggest": "self n * candidates features",
+    "Fit.update": "self readings * reference progress **",
+    "Fit.report": "self path * map outline anonymous",
+    "Fit.save": "self path",
+    "kernels.matern": "smoothness length columns",
+    "kernels.squared_exponential": "length columns",
+    "kernels.constant": "variance",
+    "kernels.linear": "columns",
+    "kernels.white": "columns",
+}
+SETTINGS = {
+    **dict.fromkeys(["Crowd", "GP", "HGP", "Trust"], "kernel solver"),
+    **dict.fromkeys(["LOB", "NLOB"], "kernel solver slope offset noise"),
+    **{"Pooled": "", "General": "eta reach", "Laplace": "variance", "Proximity": "matrix"},
+}
+DRAWING = "resolution bounds hours above raster"
+FLAGS = {
+    "demo": "out seed json quiet",
+    "fit": f"out json quiet {FIT} {READ} {DRAWING} outline anonymous",
+    "update": f"out json quiet reference {READ} {DRAWING} outline anonymous",
+    "predict": "out json level above observer sheet decimal dayfirst encoding",
+    "map": f"out output json time {DRAWING} level crs",
+    "average": "out json time hours above raster level",
+    "report": f"out output json time {DRAWING} outline anonymous",
+    "suggest": "n out json candidates raster",
+    "evaluate": f"out json quiet by folds baselines {FIT} {READ}",
+    "reproduce": "out seed quiet runs data",
+}
+
+
+def test_the_public_names():
+    assert set(dir(crowdfield)) == {name.split(".")[0] for name in SIGNATURES} | {
+        *("InputError", "models")
+    }
+    methods = {name.removeprefix("Fit.") for name in SIGNATURES if name.startswith("Fit.")}
+    tables = {"observers", "faults", "readings", "items", "summary", "outputs"}
+    assert {name for name in vars(crowdfield.Fit) if name[0] != "_"} == methods | tables
+    assert set(crowdfield.models.__all__) == set(SETTINGS)
+    for name, settings in SETTINGS.items():
+        fields = dataclasses.fields(getattr(crowdfield.models, name))
+        assert {field.name for field in fields} >= set(settings.split())
+    assert issubclass(crowdfield.InputError, ValueError)
+    assert crowdfield.__version__ == version("crowdfield")
+
+
+@pytest.mark.parametrize("name", SIGNATURES)
+def test_the_signatures(name):
+    thing, words = crowdfield, []
+    for part in name.split("."):
+        thing = getattr(thing, part)
+    for parameter in inspect.signature(thing).parameters.values():
+        if parameter.kind is parameter.KEYWORD_ONLY and "*" not in words:
+            words.append("*")
+        words.append("**" if parameter.kind is parameter.VAR_KEYWORD else parameter.name)
+    assert words == SIGNATURES[name].split()
+
+
+def test_the_flags():
+    commands = typer.main.get_command(app).commands
+    assert set(commands) == set(FLAGS)
+    for name, command in commands.items():
+        spellings = (parameter.opts[0] for parameter in command.params)
+        assert {s.lstrip("-") for s in spellings if s[0] == "-"} == set(FLAGS[name].split())
+        assert f"crowdfield {name}" in command.help
