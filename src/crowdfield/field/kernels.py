@@ -22,6 +22,7 @@ class Factor:
     shape: str
     columns: tuple[int, ...] | None  # None until `Kernel.over` says which
     lengths: tuple[float, ...] = ()
+    shortest: float = 0.0  # that a length may be learned to be
 
     def scaled(self, points: Floats) -> Floats:
         chosen = points if self.columns is None else points[:, self.columns]
@@ -123,7 +124,7 @@ class Kernel:
         values = iter(np.exp(parameters).tolist())
 
         def refilled(factor: Factor) -> Factor:
-            return Factor(factor.shape, factor.columns, tuple(next(values) for _ in factor.lengths))
+            return replace(factor, lengths=tuple(next(values) for _ in factor.lengths))
 
         return Kernel(
             tuple(

@@ -26,7 +26,7 @@ def lasting(space: Space, nugget: bool) -> Menu:
     parts: list[Kernel] = []
     moves: list[Move] = []
     if space.place:
-        parts.append(kernels.matern(1.5, 0.5, space.place).named("pattern"))
+        parts.append(_spatial(space).named("pattern"))
         moves += [_smoothness, _second_scale, partial(_anisotropy, space)]
     if space.features:
         count = len(space.features)
@@ -41,7 +41,11 @@ def lasting(space: Space, nugget: bool) -> Menu:
     if space.item:
         parts.append((kernels.white(space.item) * (0.3 if parts else 1.0)).named("own"))
     elif nugget and parts:
-        moves.insert(1, partial(_with, (kernels.white(space.lasting) * 0.05).named("own")))
+        own = (kernels.white(space.lasting) * 0.05).named("own")
+        if space.place:  # real ground is never quite smooth; a function of features may be
+            parts.append(own)
+        else:
+            moves.append(partial(_with, own))
     return Menu(_total([*parts, kernels.constant().named("mean")]), tuple(moves))
 
 
@@ -60,7 +64,7 @@ def level(space: Space) -> Menu:
 
 def anomaly(space: Space) -> Menu:
     """For what differs from place to place and passes."""
-    shape = kernels.matern(1.5, 0.5, space.place or space.lasting)
+    shape = _spatial(space)
     start = (shape * kernels.matern(0.5, 3.0, space.time)).named("anomaly")
     return Menu(start, (_smoothness, _persistence, _second_scale))
 
@@ -72,6 +76,14 @@ def moving(space: Space, nugget: bool) -> Menu:
     still = lasting(space, nugget)
     passing = anomaly(space).start + Kernel(level(space).start.terms[:1])
     return Menu(still.start + passing * 0.3, still.moves)
+
+
+def _spatial(space: Space) -> Kernel:
+    """Below the places' spacing, a component would only pass off observers' errors as truth."""
+    spacing = 0.0 if space.places is None else space.places.spacing
+    return Kernel(
+        (Term(1.0, (Factor("matern32", space.place or space.lasting, (0.5,), spacing),)),)
+    )
 
 
 def _total(parts: list[Kernel]) -> Kernel:
@@ -89,7 +101,7 @@ def _reshaped(kernel: Kernel, which: int, shape: str) -> Kernel:
     old = kernel.terms[0].factors[which]
     reach = dict(zip(_SMOOTHNESS, (3.0, 1.0, 0.8, 0.6), strict=True))
     lengths = tuple(x * reach[shape] / reach[old.shape] for x in old.lengths)
-    return _main_with(kernel, which, Factor(shape, old.columns, lengths))
+    return _main_with(kernel, which, replace(old, shape=shape, lengths=lengths))
 
 
 def _smoothness(kernel: Kernel) -> list[Kernel]:
@@ -110,7 +122,7 @@ def _second_scale(kernel: Kernel) -> list[Kernel]:
 
     def pair(shape: str, ratio: float, share: float, name: str) -> Kernel:
         first = main.factors[0]
-        factor = Factor(shape, first.columns, tuple(x * ratio for x in first.lengths))
+        factor = replace(first, shape=shape, lengths=tuple(x * ratio for x in first.lengths))
         second = Term(main.variance * share, (factor, *main.factors[1:]), f"{name} {main.name}")
         return kernel + Kernel((second,))
 
@@ -133,7 +145,7 @@ def _anisotropy(space: Space, kernel: Kernel) -> list[Kernel]:
         if factor.columns != space.place or not factor.lengths:
             return factor
         lengths = (factor.lengths[0] * 2**0.5,) * len(space.directions)
-        return Factor(factor.shape, space.directions, lengths)
+        return replace(factor, columns=space.directions, lengths=lengths)
 
     terms = (replace(t, factors=tuple(map(directed, t.factors))) for t in kernel.terms)
     return [Kernel(tuple(terms))]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.spatial import KDTree
 
 from crowdfield.arrays import Floats, spaced
 from crowdfield.errors import InputError
@@ -24,6 +25,7 @@ class Places:
     centre: Floats
     axes: Floats
     spread: float  # kilometres, or the plane's units, in one unit of the coordinates
+    spacing: float  # between neighbouring places, in units of the coordinates
 
     @classmethod
     def fitted(cls, x: Floats, y: Floats, geographic: bool) -> "Places":
@@ -39,7 +41,13 @@ class Places:
         raw = raw @ axes.T
         centre = np.median(raw, axis=0)
         reach = np.linalg.norm(raw - centre, axis=1)
-        return cls(geographic, centre, axes, float(np.quantile(reach, 0.75) or reach.max() or 1))
+        spread = float(np.quantile(reach, 0.75) or reach.max() or 1)
+        places, spacing = np.unique(raw, axis=0), 0.0
+        if len(places) > 1:
+            spacing = float(np.median(KDTree(places).query(places[::5], [2])[0])) / spread
+            if len(places) > len(some) / 2:  # a sample of places that rarely repeat is sparser
+                spacing *= (len(some) / len(x)) ** 0.5
+        return cls(geographic, centre, axes, spread, spacing)
 
     def __call__(self, x: Floats, y: Floats) -> Floats:
         raw = _cartesian(x, y, self.geographic)

@@ -17,7 +17,7 @@ from crowdfield.solvers.learning import Learned, Objective
 from crowdfield.solvers.rows import Others, Rows
 
 SOLVERS = ("auto", "exact", "vecchia")
-MOST_EXACT = 600  # sites
+MOST_EXACT = 500  # sites
 _MOST_EXACT_IF_WIDE = 2500  # neighbours screen poorly among many features
 _WIDE = 5
 _MERGE_ERROR = 0.02  # of a reading's noise variance

@@ -16,6 +16,7 @@ from crowdfield.solvers.base import Surface
 NEIGHBOURS = 8
 CALMEST = 0.02  # the least amplitude, where 1 is the average
 _LOCAL_SHARES = (0.0, 0.2, 0.4, 0.6, 0.8, 0.9)
+_PROMINENT = 4.0  # a squared standard score
 _TAIL = 6.0  # degrees of freedom when amplitudes are scored, so that wild readings do not decide
 
 
@@ -44,6 +45,15 @@ def local_amplitude(surprise: Floats, neighbours: Ints, step: Ints | None) -> Fl
     ]
     best = max(choices, key=lambda shares: _score(surprise[some], blend(shares, some) + CALMEST))
     return blend(best, slice(None))
+
+
+def prominence(expected: Floats, step: Ints | None) -> Floats:
+    """A factor on the amplitude where the field stands far out: peaks are rougher than plains."""
+    squares = (
+        expected - (np.median(expected) if step is None else means(step, expected)[step])
+    ) ** 2
+    usual = squares.mean() if step is None else means(step, squares)[step]
+    return np.maximum(squares / (_PROMINENT * usual + 1e-12), 1)
 
 
 def _score(surprise: Floats, amplitude: Floats) -> float:

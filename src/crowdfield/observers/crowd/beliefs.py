@@ -43,6 +43,7 @@ class CrowdBeliefs:
         self.opinion = first_opinion(team, self.population, len(self.faults))
         if data.stated is not None:  # claims are not believed until they have been checked
             self.opinion = replace(self.opinion, noise=self.opinion.noise + _FIRST_NOISE)
+            self.population = replace(self.population, claims_hold=bool(np.median(data.counts) < 2))
         self.shared_error, self.heaped = (
             0.0,
             data.space.items is not None and kinship.heaped(data.y),
@@ -57,7 +58,9 @@ class CrowdBeliefs:
     def refine(self, field: Field, turn: int) -> bool:
         ledger, before = self.ledger, self.ledger.others.mean
         effort = Effort.FORM if turn == _FORM_TURN else Effort.PARAMETERS
-        others = field.solve(self.rows(), effort).from_others()
+        others = field.solve(
+            self.rows(), effort, turn == 0 or self.data.stated is None
+        ).from_others()
         if turn == 0:
             self.opinion = replace(self.opinion, noise=self.opinion.noise * field.noise_scale)
             scale = field.noise_scale if self.data.stated is None else 1.0

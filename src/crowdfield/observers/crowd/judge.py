@@ -177,7 +177,9 @@ def _weigh(facts: _Facts, shape: priors.Shape, population: Population) -> tuple[
     own_variance = 1 / upper[-1][0]
     offset, offset_variance = upper[-1][1] * own_variance, own_variance + facts.shared
 
-    bias_mean, bias_variance = (values[:, None, None] for values in priors.biases(population))
+    bias_mean, bias_variance = (
+        values[:, None, None] for values in priors.biases(population.unit, population.spreads[-1])
+    )
     precision = 1 / (offset_variance + bias_variance)
     gap = (offset - bias_mean) * precision
     log_chance = facts.log_prior - (misfit + gap * (offset - bias_mean)) / 2

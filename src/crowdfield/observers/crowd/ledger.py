@@ -7,7 +7,7 @@ from scipy import sparse
 
 from crowdfield.arrays import Flags, Floats, Ints, means, number
 from crowdfield.observers.base import Observations
-from crowdfield.observers.crowd.amplitude import CALMEST, local_amplitude
+from crowdfield.observers.crowd.amplitude import CALMEST, local_amplitude, prominence
 from crowdfield.observers.crowd.state import Account, Opinion, Population, Tally, gains, spans
 from crowdfield.observers.faults import wild
 from crowdfield.observers.faults.base import Fault, View
@@ -100,13 +100,14 @@ class Ledger:
         offset = self.data.mean(error, 1 / variance)
         spread = 1 / self.total(1 / variance) + self.data.mean(others.shared)
         lasting = (offset - opinion.prior_bias) ** 2 / (spread + opinion.prior_variance)
+        peaks = prominence(others.mean, self.step)
         if self.single:
-            self.amplitude = local_amplitude(self.each(lasting), self.neighbours, self.step)
+            self.amplitude = local_amplitude(self.each(lasting), self.neighbours, self.step) * peaks
             self.lasting_amplitude = self.data.mean(self.amplitude) + CALMEST
             return
         surprise = (error - self.each(offset)) ** 2 / (variance * self.weight)
         surprise = np.minimum(surprise, _CLIP * np.maximum(self.amplitude, 1))
-        self.amplitude = local_amplitude(surprise, self.neighbours, self.step)
+        self.amplitude = local_amplitude(surprise, self.neighbours, self.step) * peaks
         near = self.neighbours[self.first + self.data.counts // 2]
         near = np.where(near < 0, -1, self.who[near])
         self.lasting_amplitude = np.maximum(local_amplitude(lasting, near, None), 1)
@@ -193,7 +194,9 @@ class Ledger:
         weight = self.weight * ~self.stuck / variance
 
         gram = self._products([*self.columns, np.ones(len(error)), error], weight)
-        score = residual * np.sqrt(weight)
+        # About each observer's mean, which makes its successive scores unalike by 1 / count.
+        score = (residual - self.each(data.mean(residual, weight))) * np.sqrt(weight)
+        before = score[:-1] + score[1:] / self.each(np.maximum(data.counts - 1, 1))[1:]
         successive = (
             self.who[1:] == self.who[:-1]
             if data.space.clock and judged
@@ -213,7 +216,9 @@ class Ledger:
             doubt=self.total(doubt),
             shared=shared + 1e3 * self.isolated * data.counts,
             surprises=wild.histogram(bins, telling * may_be_wild),
-            lagged=np.array([(score[1:] * successive) @ score[:-1], score @ score]),
+            lagged=np.array(
+                [(score[1:] * successive) @ before, (score[1:] * successive) @ score[1:]]
+            ),
             contrasts=contrasts * weight @ contrasts.T,
         )
 
@@ -259,6 +264,8 @@ class Ledger:
         doubt = self.doubt(opinion)
         variance = (self.noise(opinion, population) + doubt) / self.weight - doubt
         variance += self.each(opinion.gain_variance) * self.others.mean**2
+        if self.single:  # half of a lively spot's amplitude is the field's, so it is smoothed less
+            variance /= np.sqrt(np.maximum(self.amplitude, 1))
         variance *= self.each(np.bincount(opinion.voice)[opinion.voice])
         return np.where(
             self.stuck | self.each(opinion.dropped), IGNORED, np.minimum(variance, IGNORED)

@@ -8,6 +8,7 @@ from scipy import optimize, special
 from crowdfield.arrays import Floats, spaced
 from crowdfield.observers.crowd import priors
 from crowdfield.observers.crowd.judge import LEAST_NOISE, Chances, independence
+from crowdfield.observers.crowd.singles import single_readings
 from crowdfield.observers.crowd.state import Opinion, Population, Tally, gains
 from crowdfield.observers.faults import wild
 from crowdfield.observers.faults.base import Fault
@@ -37,6 +38,7 @@ def first_population(
         unit=noise**0.5,
         doubt=0.0,
         tame=0.0,
+        claims_hold=False,
         fault_shares=priors.shape_start(len(priors.shapes(faults, sd))),
         bias_shares=priors.BIAS_START,
         noise_shares=priors.NOISE_START,
@@ -90,10 +92,14 @@ def find_agreement(
             aligned(own, column) - centres[team, column], variances[:, column], sd
         )
     if np.median(tally.rows) < 2:  # in a single reading, bias and noise are one
-        gap, shared = own[:, -1] - centres[team, -1], tally.shared / tally.rows
-        stretch = (variances[:, -1] - shared) / opinion.noise
-        sd = (sd * _spread(gap / stretch**0.5, shared / stretch, population.unit, guess=1.0)) ** 0.5
-        population = replace(population, noise=population.noise * sd**2 / population.noise[0])
+        if not population.claims_hold:
+            shared = tally.shared / tally.rows
+            stretch = (variances[:, -1] - shared) / opinion.noise
+            population, shift = single_readings(
+                own[:, -1] - centres[team, -1], shared, stretch, population
+            )
+            centres[:, -1] += shift
+        sd = float(np.sqrt(population.noise[0]))
         spreads[-1] = 0.1 * sd
     shared = float(np.median(tally.shared / tally.rows))
     return replace(
@@ -120,9 +126,7 @@ def _estimates(tally: Tally, coefficients: Floats) -> tuple[Floats, Floats]:
     return np.column_stack([known + left / own, offset]), variance
 
 
-def _mixture(
-    gap: Floats, variance: Floats, sd: float, guess: float = _SPREAD_GUESS
-) -> tuple[Floats, Floats]:
+def _mixture(gap: Floats, variance: Floats, sd: float) -> tuple[Floats, Floats]:
     """For each spread and share of the sound: the log posterior, and each observer's two parts."""
     told = variance < 4 * np.median(variance)
     broad = variance + 2 * np.mean(gap[..., told] ** 2, axis=-1, keepdims=True) + sd**2
@@ -131,7 +135,7 @@ def _mixture(
     faulty = 1 / (np.sqrt(broad) * (1 + gap**2 / broad / 8) ** 4.5)  # Student's t
     share = _SOUND_SHARES.reshape(-1, 1, *[1] * gap.ndim)
     total = share * sound + (1 - share) * faulty
-    surprise = (np.log(_SPREADS / guess) / _SPREAD_GUESS_SD) ** 2 / 2
+    surprise = (np.log(_SPREADS / _SPREAD_GUESS) / _SPREAD_GUESS_SD) ** 2 / 2
     score = np.log(total).sum(axis=-1) - surprise.reshape(-1, *[1] * (gap.ndim - 1))
     say = share * sound / total / narrow
     # The centre is integrated out, or any few observers who happen to be close would make a core.
@@ -152,9 +156,9 @@ def _core(estimate: Floats, variance: Floats, sd: float, before: float) -> float
     return float(centre)
 
 
-def _spread(gap: Floats, variance: Floats, sd: float, guess: float = _SPREAD_GUESS) -> float:
+def _spread(gap: Floats, variance: Floats, sd: float) -> float:
     some = spaced(len(gap), 4 * _SAMPLE)
-    score, _ = _mixture(gap[some], variance[some], sd, guess)
+    score, _ = _mixture(gap[some], variance[some], sd)
     return float(sd * np.exp(special.softmax(score).sum(axis=0) @ np.log(_SPREADS)))
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from crowdfield.arrays import Floats
-from crowdfield.observers.crowd.state import Population, spans
+from crowdfield.observers.crowd.state import spans
 from crowdfield.observers.faults.base import Fault
 
 # Faults come in sizes, as multiples of a sound error. Learning their shares learns their size.
@@ -53,10 +53,10 @@ def shape_start(count: int) -> Floats:
     return shares / shares.sum()
 
 
-def biases(population: Population) -> tuple[Floats, Floats]:
+def biases(unit: float, sound_sd: float) -> tuple[Floats, Floats]:
     """The mean and variance of each component of the bias; the first is the sound one."""
-    sizes = population.unit * _BIAS_SIZES
-    sd = np.r_[population.spreads[-1], np.abs(sizes) * 0.45, _WILD_BIAS_SD]
+    sizes = unit * _BIAS_SIZES
+    sd = np.r_[sound_sd, np.abs(sizes) * 0.45, _WILD_BIAS_SD]
     return np.r_[0, sizes, 0], sd**2
 
 

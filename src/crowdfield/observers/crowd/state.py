@@ -61,6 +61,7 @@ class Population:
     tame: (
         float  # errors are wild only against this variance, or tied readings would shrink it to nil
     )
+    claims_hold: bool  # nothing can check the stated sds, so what they leave over is the truth's
     fault_shares: Floats
     bias_shares: Floats
     noise_shares: Floats
