@@ -28,7 +28,7 @@ SIGNATURES = {
     "Fit.average": "self areas * time hours above features level",
     "Fit.suggest": "self n * candidates features",
     "Fit.update": "self readings * reference progress **",
-    "Fit.report": "self path * map outline anonymous",
+    "Fit.report": "self path * map features outline anonymous",
     "Fit.save": "self path",
     "kernels.matern": "smoothness length columns",
     "kernels.squared_exponential": "length columns",

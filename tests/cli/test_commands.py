@@ -66,8 +66,9 @@ def test_ids_that_look_like_numbers_are_spelled_the_same_everywhere(run, tmp_pat
     table = table.assign(rater=[ids[rater] for rater in table["rater"]])
     table[:100].to_csv("first.csv", index=False)
     table[100:].to_csv("more.csv", index=False)
-    assert "100 readings from 5" in run("fit first.csv --limits 0,none -o out")
+    assert "100 readings from 5" in run("fit first.csv --limits 0,none --anonymous -o out")
     assert json.loads(run("update out more.csv --json"))["read"]["used"] == len(table)
+    assert "first.csv" not in (tmp_path / "out/report.html").read_text(encoding="utf-8")
     assert set(crowdfield.load("out").observers.index) == set(ids)
     assert set(table_of((tmp_path / "out/observers.csv").read_text())["observer"]) == set(ids)
     rows = pd.read_csv("out/readings.csv", dtype=str, keep_default_na=False)
@@ -75,8 +76,8 @@ def test_ids_that_look_like_numbers_are_spelled_the_same_everywhere(run, tmp_pat
     assert set(table_of(run("suggest out -n 30"))["observer"]) <= set(ids)
     said = [table_of(run(f"predict out more.csv --observer {who}"))["mean"] for who in ids[:2]]
     assert (said[0] - said[1]).mean() == pytest.approx(2, abs=0.5)
-    run("report out --anonymous -o public.html")
-    assert "first.csv" not in (tmp_path / "public.html").read_text(encoding="utf-8")
+    run("report out -o private.html")
+    assert "first.csv" in (tmp_path / "private.html").read_text(encoding="utf-8")
     scores = json.loads(run("evaluate first.csv --folds 2 --baselines none --json"))
     assert [row["method"] for row in scores] == ["crowd", "item mean"]
 
@@ -101,6 +102,7 @@ def test_only_our_own_stale_files_go_and_a_failed_fit_changes_nothing(run, tmp_p
         ("fit absent.csv -o out", "absent.csv"),
         ("fit absent.csv --limits 3 -o out", "--limits takes LOW,HIGH"),
         ("fit absent.csv --model best -o out", "model must be one of"),
+        ("fit absent.csv --outline town.geojson -o out", "town.geojson"),
         ("predict absent points.csv", "Cannot open absent"),
         ("map absent -o map.bmp", ".tif"),
         ("reproduce venanzi --data uci", "Leave out --data"),

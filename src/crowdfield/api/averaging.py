@@ -55,7 +55,7 @@ def average(
     return table
 
 
-def _described(mean: float, draws: Floats, question: Question) -> dict[str, float]:
+def _described(mean: float, draws: Floats, question: Question) -> dict[str, Any]:
     tail = (1 - question.level) / 2
     median, lower, upper = np.quantile(draws, [0.5, tail, 1 - tail])
     row = {"mean": mean, "sd": draws.std(), "median": median, "lower": lower, "upper": upper}

@@ -187,6 +187,7 @@ class Fit:
         path: str | PathLike[str],
         *,
         map: "xr.Dataset | None" = None,
+        features: Mapping[str, Any] | None = None,
         outline: Any = None,
         anonymous: bool = False,
     ) -> None:
@@ -195,13 +196,14 @@ class Fit:
         Args:
             path: A name ending in .html.
             map: A result of `Fit.map`, to show in place of the default one.
+            features: As for `map`. Without them, a fit with features gets no maps of its own.
             outline: Lines to draw for the coast: a GeoJSON file, GeoDataFrame or geometry.
             anonymous: Leave out observers' ids, file names and exact places.
         """
         from crowdfield.api.reporting import report
 
         (output,) = self._one()._outputs
-        report(output, self.summary, path, map, outline, anonymous, self._random())
+        report(output, self.summary, path, map, features, outline, anonymous, self._random())
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a file that `crowdfield.load` opens. It holds the readings too."""

@@ -28,6 +28,7 @@ Estimator = Callable[[Grid, Floats], tuple[Floats, Floats]]
 
 _CELLS_AT_ONCE = 100_000
 _FORGOTTEN_STEPS = 1000  # this long after the last reading, only the lasting pattern is known
+_WORTHWHILE = 2  # a lattice must have this many times fewer nodes than the grid has cells
 _LEAST_SHARE = 0.25  # of the lattice's variance, that a cell keeps when its detail is restored
 
 
@@ -142,7 +143,7 @@ def _over_period(
     It is worked out on a lattice. Between the nodes, the detail is that of the lasting pattern.
     """
     result, (cells, sampled) = output.result, affordable(output, len(steps))
-    lattice = coarser(grid, cells)
+    lattice = coarser(grid, cells) if _WORTHWHILE * cells < math.prod(grid.shape) else grid
     nodes = ground.points(*lattice.centres())[0]
     moments = np.array(period_mean(result, nodes, steps, sampled, rng))
     on_nodes = moments if lattice is grid else np.vstack([moments, _lasting(result, nodes)])
@@ -160,10 +161,10 @@ def _over_period(
         detail = _lasting(result, points) - smooth
         return mean + detail[0], np.maximum(variance + detail[1], _LEAST_SHARE * variance)
 
-    shortcuts = [f"{sampled} of the steps"] if sampled < len(steps) else []
+    shortcuts = [f"at {sampled} of the steps"] if sampled < len(steps) else []
     if lattice is not grid:
-        shortcuts.append(f"a lattice of {len(lattice.x)} by {len(lattice.y)}")
-    return estimate, f"; sampled at {' on '.join(shortcuts)}" if shortcuts else ""
+        shortcuts.append(f"on a lattice of {len(lattice.x)} by {len(lattice.y)}")
+    return estimate, f"; sampled {' '.join(shortcuts)}" if shortcuts else ""
 
 
 def _lasting(result: Result, points: Floats) -> Floats:

@@ -25,6 +25,7 @@ def predict(
     check_question(level, above)
     table = prepare_points(points, output.roles)
     result, at = locate(output, table)
+    moments: tuple[Floats, Floats]
     if not len(at):
         moments = np.zeros(0), np.zeros(0)
     elif observer is None:

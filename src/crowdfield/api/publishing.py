@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from crowdfield.api.fitted import MODEL_FILE, Fit
-from crowdfield.api.progress import Progress, announce, stages
+from crowdfield.api.progress import Progress, stages
 from crowdfield.errors import InputError
 from crowdfield.outputs.files import PathLike, atomic_folder
 from crowdfield.outputs.tables import write_json, write_table
 
 _SUMMARY = "summary.json"
+_OF_MAP = ("resolution", "bounds", "hours", "above", "features")
+_OF_PAGE = ("outline", "anonymous")
 _OPTIONAL = re.compile(r"(map|items|report)(-[\w-]*)?\.(tif|csv|html)")
 
 
@@ -23,17 +25,10 @@ class Folder:
     """Where a fit's files are written, before they all move into place."""
 
     path: Path
+    options: dict[str, Any]  # keywords of `Fit.map` and `Fit.report`
 
-    def write(
-        self,
-        fit: Fit,
-        *,
-        outline: Any = None,
-        anonymous: bool = False,
-        progress: Progress = False,
-        **mapping: Any,
-    ) -> dict[str, Any]:
-        """Write every file, and return the summary with their names. `mapping` is for `map`."""
+    def write(self, fit: Fit, progress: Progress) -> dict[str, Any]:
+        """Write every file, and return the summary with their names."""
         with stages(progress) as stage:
             stage("Writing the model and the tables")
             fit.save(self.path / MODEL_FILE)
@@ -44,49 +39,61 @@ class Folder:
             skipped = []
             for number, name in enumerate(fit.outputs):
                 ending = "" if len(fit.outputs) == 1 else f"-{number + 1}-{_plain(name)}"
-                grid, roles = None, fit._outputs[number].roles
-                if roles.place is not None:
+                page = {key: self.options[key] for key in _OF_PAGE if key in self.options}
+                if fit._outputs[number].roles.place is not None:
                     stage(f"Mapping {name}")
                     try:
-                        grid = self._map(fit[name], f"map{ending}.tif", mapping)
+                        page |= self._map(fit[name], f"map{ending}.tif")
                     except InputError as error:
                         skipped.append(f"The map of {name} was skipped. {error}")
                 stage(f"Writing the report on {name}")
-                path = self.path / f"report{ending}.html"
-                fit[name].report(path, map=grid, outline=outline, anonymous=anonymous)
-        announce(skipped, progress)
+                fit[name].report(self.path / f"report{ending}.html", **page)
         files = sorted([_SUMMARY, *(file.name for file in self.path.iterdir())])
-        summary = fit.summary | {"files": files, "skipped": skipped}
+        summary = fit.summary | {"files": files, "skipped": skipped, "options": self.options}
         write_json(summary, self.path / _SUMMARY)
         return summary
 
-    def _map(self, fit: Fit, name: str, mapping: dict[str, Any]) -> Any:
+    def _map(self, fit: Fit, name: str) -> dict[str, Any]:
+        """Write the map, and return what the report needs to show it."""
         from crowdfield.outputs.rasters import write_map
 
-        grid = fit.map(**mapping)
+        grid = fit.map(**{key: v for key, v in self.options.items() if key in _OF_MAP})
         write_map(grid, self.path / name)
-        return grid
+        return {"map": grid, "features": self.options.get("features")}
 
 
 @contextmanager
-def results_folder(folder: PathLike) -> Iterator[Folder]:
+def results_folder(folder: PathLike, options: dict[str, Any]) -> Iterator[Folder]:
     """Enter before fitting. Afterwards, what an earlier fit wrote and this one did not is gone."""
+    if "outline" in options:  # a mistake in it must not cost the fit
+        from crowdfield.outputs.areas import read_areas
+
+        read_areas(options["outline"], "")
     folder = Path(folder).expanduser()
-    earlier = _listed(folder)
+    earlier = _optional_files(folder)
     with atomic_folder(folder) as staging:
-        yield Folder(staging)
-    for name in earlier - _listed(folder):
+        yield Folder(staging, options)
+    for name in earlier - _optional_files(folder):
         with suppress(OSError):
             (folder / name).unlink()
 
 
-def _listed(folder: Path) -> set[str]:
+def earlier_options(folder: Path) -> dict[str, Any]:
+    """How a folder's map and report were drawn, so that an anonymous report stays so."""
+    options = _recorded(folder, "options", dict)
+    return {key: options[key] for key in (*_OF_MAP, *_OF_PAGE) if key in options}
+
+
+def _optional_files(folder: Path) -> set[str]:
     """The files that the folder's summary calls its own, of those that only some fits have."""
+    return set(filter(_OPTIONAL.fullmatch, map(str, _recorded(folder, "files", list))))
+
+
+def _recorded(folder: Path, key: str, kind: type) -> Any:
     try:
-        names = json.loads((folder / _SUMMARY).read_bytes())["files"]
-        return set(filter(_OPTIONAL.fullmatch, names))
+        return kind(json.loads((folder / _SUMMARY).read_bytes())[key])
     except (OSError, ValueError, LookupError, TypeError):
-        return set()
+        return kind()
 
 
 def _plain(name: str) -> str:

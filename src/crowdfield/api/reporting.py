@@ -26,6 +26,7 @@ def report(
     summary: dict[str, Any],
     path: PathLike,
     grid: "xr.Dataset | None",
+    features: Any,
     outline: Any,
     anonymous: bool,
     rng: np.random.Generator,
@@ -34,8 +35,10 @@ def report(
     result, roles, frames = output.result, output.roles, None
     if roles.place is not None:
         try:
-            grid, frames = _maps(output, grid, rng)
+            grid, frames = _maps(output, grid, features, rng)
         except InputError as error:
+            if features is not None:
+                raise
             if grid is None:
                 summary = summary | {"notes": [*summary["notes"], f"There is no map. {error}"]}
     rated = result.space.items is not None
@@ -57,21 +60,21 @@ def report(
 
 
 def _maps(
-    output: Output, main: "xr.Dataset | None", rng: np.random.Generator
+    output: Output, main: "xr.Dataset | None", features: Any, rng: np.random.Generator
 ) -> "tuple[xr.Dataset, xr.Dataset | None]":
     """The main map, and coarser ones of the same ground for the time slider."""
     from crowdfield.api.mapping import Question, coarser, grid_for, make_map
     from crowdfield.outputs.grids import Grid, north_up
 
     if main is None:
-        main = make_map(output, grid_for([output]), Question(), rng)
+        main = make_map(output, grid_for([output]), Question(features=features), rng)
     steps, clock = output.result.steps, output.result.space.clock
     if clock is None:
         return main, None
     steps = steps[evenly(len(steps), _MOST_FRAMES)]
     grid = replace(Grid.of(north_up(main)), data_crs=output.roles.crs or "")
     grid = coarser(grid, min(affordable(output, len(steps))[0], _MOST_FRAME_CELLS))
-    question = Question(list(clock.moments(steps)), above=main.attrs.get("above"))
+    question = Question(list(clock.moments(steps)), None, main.attrs.get("above"), features)
     return main, make_map(output, grid, question, rng)
 
 

@@ -102,7 +102,7 @@ def _pairs(output: Output, count: int, candidates: Any) -> pd.DataFrame:
     # An item's bound is what the best rater of all would remove, so few need a real offer.
     heap = [(-(v**2) / (v + noise.min()), row, -1) for row, v in enumerate(variance.tolist())]
     heapq.heapify(heap)
-    total, chosen = variance.sum(), []
+    total, chosen = variance.sum(), list[tuple[Any, Any, float, float]]()
     while heap and len(chosen) < count:
         loss, row, who = heapq.heappop(heap)
         if who >= 0 and room[who]:
@@ -159,7 +159,8 @@ def _lattice(output: Output, features: Mapping[str, Any] | None) -> pd.DataFrame
     ground, (x, y) = Ground(output, features), coarser(grid_for([output]), _LATTICE).centres()
     points, known = ground.points(x, y)
     table = pd.DataFrame(dict(zip(output.roles.place, (x, y), strict=True)) | ground.features(x, y))
-    return table[known & (ground.support(points) >= MIN_SUPPORT)].reset_index(drop=True)
+    support = ground.support(points)
+    return table[known & (support >= min(MIN_SUPPORT, support.max()))].reset_index(drop=True)
 
 
 def _seen(output: Output) -> pd.DataFrame:

@@ -106,9 +106,9 @@ def fit(
     """
     from crowdfield.api.publishing import results_folder
 
-    with results_folder(out) as folder:
+    with results_folder(out, writing) as folder:
         fitted = crowdfield.fit(files, progress=not quiet, **keywords)
-        summary = folder.write(fitted, progress=not quiet, **writing)
+        summary = folder.write(fitted, not quiet)
     show_fit(fitted, summary, out, as_json)
 
 
@@ -130,17 +130,19 @@ def update(
 ) -> None:
     """Add readings or references to a fit.
 
+    The map and the report are drawn as before, but for the flags that are given.
+
     \b
     Example:
       crowdfield update results monday.csv
     """
-    from crowdfield.api.publishing import results_folder
+    from crowdfield.api.publishing import earlier_options, results_folder
 
-    earlier = crowdfield.load(model)
-    out = out or (model if model.is_dir() else model.parent)
-    with results_folder(out) as folder:
+    earlier, home = crowdfield.load(model), model if model.is_dir() else model.parent
+    out = out or home
+    with results_folder(out, earlier_options(home) | writing) as folder:
         fitted = earlier.update(files or None, progress=not quiet, **keywords)
-        summary = folder.write(fitted, progress=not quiet, **writing)
+        summary = folder.write(fitted, not quiet)
     show_fit(fitted, summary, out, as_json)
 
 
@@ -239,7 +241,8 @@ def report(
       crowdfield report results --anonymous --above 25 -o council.html
     """
     fitted = crowdfield.load(model)._one(output)
-    fitted.report(out, map=fitted.map(**mapping) if mapping else None, **page)
+    grid = fitted.map(**mapping) if mapping else None
+    fitted.report(out, map=grid, features=mapping.get("features"), **page)
     show_written(out, as_json)
 
 

@@ -5,6 +5,7 @@ import inspect
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -33,7 +34,8 @@ class Flag:
             help=self.help,
             show_default=False,
         )
-        annotation = Annotated[self.kind | None, option]
+        optional = self.kind | None
+        annotation = Annotated[optional, option]  # type: ignore[valid-type]
         kind = inspect.Parameter.KEYWORD_ONLY
         return inspect.Parameter(self.name, kind, default=None, annotation=annotation)
 
@@ -91,12 +93,17 @@ def _resolution(text: str) -> float | tuple[float, ...]:
     return _numbers(text, "x,") if set(text) & set("x,") else float(text)
 
 
+def _anywhere(path: str) -> str:
+    """A path that a later update can follow from another folder."""
+    return str(Path(path).expanduser().absolute())
+
+
 def _rasters(given: list[str]) -> dict[str, Any]:
     def raster(text: str) -> float | str:
         try:
             return float(text)
         except ValueError:
-            return text
+            return _anywhere(text)
 
     return {name: raster(text) for name, text in (part.split("=", 1) for part in given)}
 
@@ -177,6 +184,14 @@ DRAWING = (
     RASTER,
 )
 PAGE = (
-    Flag("outline", "FILE", "GeoJSON to draw in the report, in place of the coast."),
-    Flag("anonymous", None, "Leave ids and exact places out of the report.", bool),
+    Flag(
+        "outline", "FILE", "GeoJSON to draw in the report, in place of the coast.", parse=_anywhere
+    ),
+    Flag(
+        "anonymous",
+        None,
+        "Leave ids and exact places out of the report.",
+        bool,
+        spelling="--anonymous/--no-anonymous",
+    ),
 )

@@ -37,4 +37,5 @@ def show_fit(fit: "Fit", summary: dict[str, Any], folder: Path, as_json: bool) -
     if as_json:
         print(json.dumps(summary, indent=2))
     else:
-        print(f"{fit!r}\n\nWrote to {folder}: {', '.join(summary['files'])}")
+        written = f"Wrote to {folder}: {', '.join(summary['files'])}"
+        print(repr(fit), *summary["skipped"], written, sep="\n\n")

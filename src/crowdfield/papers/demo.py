@@ -53,7 +53,7 @@ def simulate(seed: int = 0) -> Week:
 def run(folder: PathLike, seed: int, progress: Progress) -> tuple[Fit, dict[str, Any]]:
     """Fit a simulated week, and write its input and results. Returns the fit and its summary."""
     week = simulate(seed)
-    with results_folder(folder) as results:
+    with results_folder(folder, {"above": _LIMIT}) as results:
         write_table(week.readings, results.path / "simulated_readings.csv")
         write_table(week.reference, results.path / "simulated_reference.csv")
         found = fit(
@@ -68,7 +68,7 @@ def run(folder: PathLike, seed: int, progress: Progress) -> tuple[Fit, dict[str,
             + ".",
         )
         found = Fit(found._outputs, replace(found._recipe, notes=notes))
-        return found, results.write(found, above=_LIMIT, progress=progress)
+        return found, results.write(found, progress)
 
 
 def _air(places: Floats, rng: np.random.Generator) -> Floats:

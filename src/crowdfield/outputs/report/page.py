@@ -108,8 +108,9 @@ def _item_finding(items: pd.DataFrame) -> str:
     low, high = mean.min(), mean.max()
     return (
         f"Over {counted(len(items), 'item')} it runs from {figure(low, high - low)} "
-        f"({label(mean.idxmin())}) to {figure(high, high - low)} ({label(mean.idxmax())}), with a "
-        f"typical uncertainty (standard deviation) of {figure(items['sd'].median())}."
+        f"(item {label(mean.idxmin())}) to {figure(high, high - low)} "
+        f"(item {label(mean.idxmax())}), with a typical "
+        f"uncertainty (standard deviation) of {figure(items['sd'].median())}."
     )
 
 
