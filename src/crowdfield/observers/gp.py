@@ -77,7 +77,8 @@ class AtTheirWord:
 
     def __init__(self, data: Observations, reports: Reports) -> None:
         self.data, self.reports = data, reports
-        self.level, self.t = 1.0, np.ones(data.observers)
+        self.level = 1.0
+        self.t: Floats = np.ones(data.observers)
         self.learns_level = reports.source == _LEARNED
         self.counts = sums(data.observer, reports.counted, data.observers)
 

@@ -85,7 +85,8 @@ class Linear:
     def __init__(self, data: Observations, model: LOB, memory: dict[str, Any]) -> None:
         self.data, self.model = data, model
         size, count = len(data.y), data.observers
-        self.truth, self.doubt = np.zeros(size), np.ones(size)  # its mean and variance at each row
+        self.truth: Floats = np.zeros(size)  # at each row
+        self.doubt: Floats = np.ones(size)  # the truth's variance
         self.care = np.ones(size)  # the precision of a row, relative to its observer's others
         if data.stated is not None:
             self.care = 1 / np.maximum(data.stated, _LEAST_NOISE)
@@ -94,12 +95,11 @@ class Linear:
         lines = pd.DataFrame(
             {"slope": _signs(data), "offset": level / 2, "noise": _FIRST_NOISE}, index=data.ids
         )
-        self.resumed = "lines" in memory
-        if self.resumed:
+        if "lines" in memory:
             lines = memory["lines"].reindex(data.ids).fillna(lines)
         self.slope, self.offset, self.noise = lines.to_numpy(float).T
         self.slope_doubt, self.offset_doubt = np.zeros((2, count))
-        self.freedom = np.ones(count)  # the variance that the priors allow each observer's level
+        self.freedom: Floats = np.ones(count)  # the prior variance of each observer's level
 
     def rows(self) -> Rows:
         who = self.data.observer

@@ -1,19 +1,18 @@
 """The papers' figures."""
 
+from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from scipy.spatial import KDTree
 
+from crowdfield.api.fitted import Fit
 from crowdfield.papers.crowds import PLANT, BetaCrowd, dose_rate
 from crowdfield.papers.raters import Rater
 from crowdfield.papers.scores import mane_and_pcc, unit
-
-if TYPE_CHECKING:
-    from crowdfield.api.fitting import Fit
 
 _CELL, _NEAR = 0.08, 0.5  # degrees: of a map, and from a station, beyond which it is blank
 _TRUTH: dict[str, Any] = {"color": "black", "linestyle": ":", "label": "truth"}
@@ -52,8 +51,8 @@ def regressions(
 def robustness(path: Path, scores: pd.DataFrame) -> None:
     """Venanzi's Figure 5, for each reading of w."""
     figure, axes = _panels("Simulated crowds: mean ± standard error", 2, 2, sharey="row")
-    cases = [(measure, *case) for measure in ("RMSE", "NCRPS") for case in scores.groupby("w")]
-    for panel, (measure, lie, part) in zip(axes, cases, strict=True):
+    cases = product(("RMSE", "NCRPS"), scores.groupby("w"))
+    for panel, (measure, (lie, part)) in zip(axes, cases, strict=True):
         for method, own in part.groupby("method", sort=False):
             line = own.groupby("untrustworthy %")[measure].agg(["mean", "sem"]).fillna(0)
             panel.errorbar(line.index, line["mean"], line["sem"], marker=".", label=method)
@@ -63,7 +62,7 @@ def robustness(path: Path, scores: pd.DataFrame) -> None:
 
 
 def heat_maps(
-    path: Path, fits: dict[str, "Fit"], crowd: pd.DataFrame, reference: pd.DataFrame
+    path: Path, fits: dict[str, Fit], crowd: pd.DataFrame, reference: pd.DataFrame
 ) -> None:
     """Venanzi's Figures 2 and 3."""
     stations = reference[["lon", "lat"]].to_numpy()
@@ -95,16 +94,16 @@ def sine_study(
     answers: pd.DataFrame,
     raters: dict[str, Rater],
     truths: pd.DataFrame,
-    learned: pd.DataFrame,
+    nlob: Fit,
 ) -> None:
-    """Xiao's Figure 4. `learned` is NLOB's prediction of each observer at `truths`' rows."""
+    """Xiao's Figure 4."""
     figure, axes = _panels("The sine study, with simulated observers", 2, 4)
     truth = truths["truth"].to_numpy()
-    span, order = np.sort(truth), np.argsort(truths["NLOB"].to_numpy())
+    span = np.sort(truth)
     for name, rater in raters.items():
         axes[0].plot(answers[name], ".", label=name)
         axes[1].plot(span, rater.curve(span))
-        axes[7].plot(truths["NLOB"].iloc[order], learned[name].iloc[order])
+        axes[7].plot("truth", "response", data=nlob.response(name))
     axes[0].plot(truths["truth"], **_TRUTH)
     axes[0].set(title="Responses", xlabel="x")
     axes[0].legend(fontsize="x-small", ncols=2)

@@ -31,7 +31,7 @@ def random_raters(
         steps = rng.dirichlet(np.ones(bends + 1), size=2)
         across, up = truth.min() + span * np.pad(steps.cumsum(axis=1), ((0, 0), (1, 0)))
         curve = PchipInterpolator(across, up if number < count - adversaries else up[::-1])
-        raters[f"observer {number + 1}"] = Rater(curve, rng.random() * noise * span)
+        raters[f"observer {number + 1}"] = Rater(curve, rng.random() * noise * float(span))
     return raters
 
 

@@ -2,20 +2,18 @@
 
 from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from crowdfield.api import fitting
+from crowdfield.api.fitted import Fit
 from crowdfield.field import kernels
 from crowdfield.observers.gp import GP, HGP
 from crowdfield.observers.trust import Trust
 from crowdfield.papers import crowds, figures
 from crowdfield.papers.scores import Progress, begin, plus_minus, publish, quiet, rmse_and_ncrps
-
-if TYPE_CHECKING:
-    from crowdfield.api.fitting import Fit
 
 _KERNEL = kernels.squared_exponential(0.5).named("pattern") + kernels.constant().named("mean")
 _MODELS = {
@@ -55,13 +53,13 @@ def reproduce(
     return publish(out, sections)
 
 
-def _fit(readings: pd.DataFrame, method: str, **roles: Any) -> "Fit":
+def _fit(readings: pd.DataFrame, method: str, **roles: Any) -> Fit:
     model = _MODELS[method]
     return fitting.fit(readings, model=model, sd="sd", transform="linear", **roles)
 
 
 def _curves(readings: pd.DataFrame, methods: list[str]) -> dict[str, pd.DataFrame]:
-    def fit(method: str) -> "Fit":
+    def fit(method: str) -> Fit:
         if method == _ORACLE:  # t = 0 for the liars, and 1 for the rest
             return _fit(readings[~readings["liar"]], "HGP", features=["at"])
         return _fit(readings, method, features=["at"])

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from crowdfield.api import fitting
+from crowdfield.api.fitted import Fit
 from crowdfield.arrays import Floats
 from crowdfield.papers import baselines, figures, raters, uci
 from crowdfield.papers.scores import Progress, begin, mane_and_pcc, plus_minus, publish, quiet
@@ -66,6 +67,7 @@ class Trial:
 
     truths: dict[str, Floats]
     responses: dict[str, pd.DataFrame]  # by model; a column for each observer
+    nlob: Fit
 
     @classmethod
     def run(
@@ -87,7 +89,7 @@ class Trial:
             responses[name] = pd.DataFrame(
                 {who: fit.predict(new, observer=who)["mean"].to_numpy() for who in answers}
             )
-        return cls(truths, responses)
+        return cls(truths, responses, fit)
 
     def scores(self, truth: Floats, answers: pd.DataFrame) -> pd.DataFrame:
         found = {name: mane_and_pcc(predicted, truth) for name, predicted in self.truths.items()}
@@ -112,7 +114,7 @@ def _sine_study(out: Path, runs: int, seed: int, progress: Progress) -> list[str
         if run == 0:
             shown = pd.DataFrame({"truth": wanted, **trial.truths}, index=grid["at"])
             seen = answers.set_index(known["at"])
-            figures.sine_study(out / "sine.png", seen, panel, shown, trial.responses["NLOB"])
+            figures.sine_study(out / "sine.png", seen, panel, shown, trial.nlob)
     scores = pd.concat(found, names=["run"])
     scores.to_csv(out / "sine.csv")
     return [
