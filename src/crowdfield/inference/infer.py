@@ -23,6 +23,7 @@ from crowdfield.observers.standing import lasting_faults
 from crowdfield.tables import limits
 from crowdfield.tables.readings import Readings
 
+_OUTGROWN = 2  # once the readings have grown by this factor, scale and kernel are chosen afresh
 _SCALES = {"linear": "linear", "sqrt": "square root", "log": "logarithmic"}
 
 
@@ -35,6 +36,8 @@ def infer(
 ) -> Result:
     """Fit the readings. `previous`, a fit to the first of them, is the starting point."""
     used = readings.used
+    if previous is not None and len(used) > _OUTGROWN * previous.memory["chosen from"]:
+        previous = None
     space = lay_out(readings, settings, previous)
     if previous is not None and (space.clock is None) != (previous.space.clock is None):
         previous = None  # a snapshot has become a series, which is another kind of field
@@ -87,7 +90,8 @@ def infer(
         faults=faults,
         readings=_readings(data, findings, transform, calibrated),
         summary=summary,
-        memory=findings.memory,
+        memory=findings.memory
+        | {"chosen from": previous.memory["chosen from"] if previous else len(used)},
     )
 
 

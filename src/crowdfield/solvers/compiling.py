@@ -21,6 +21,11 @@ def compiled(function: Function) -> Function:
         return cast(Function, numba.njit(**options)(function))
 
 
+def inlined(function: Function) -> Function:
+    """Compile a small function into its callers."""
+    return cast(Function, numba.njit(inline="always", error_model="numpy")(function))
+
+
 class _Announcer(event.Listener):
     announced = False
 

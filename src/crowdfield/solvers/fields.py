@@ -68,7 +68,8 @@ class PlainField:
         learned: Kernel | None = None,
         least_metric: Floats | None = None,
     ) -> None:
-        self.menu, self.kernel, self.noise_scale = menu, learned or menu.start, 1.0
+        self.menu, self.noise_scale = Menu(learned) if learned else menu, 1.0
+        self.kernel = self.menu.start
         self._begun, self._may_merge = learned is not None, solver == "auto"
         self.solver = _solver(points, site, self.kernel, solver, least_metric)
 
@@ -81,15 +82,16 @@ class PlainField:
     ) -> Posterior:
         rows = rows.folded()
         if effort is not Effort.NONE:
-            self._learn(rows, effort, scale_noise)
+            rows = self._learn(rows, effort, scale_noise)
             rows = replace(rows, variance=rows.variance * self.noise_scale)
         if self._begun and self._may_merge:
             self._merge_close_sites(float(np.median(rows.variance)))
         return self.solver.condition(self.kernel, rows)
 
-    def _learn(self, rows: Rows, effort: Effort, scale_noise: bool) -> None:
-        learned = Learned(self.kernel)
-        if not self._begun:
+    def _learn(self, rows: Rows, effort: Effort, scale_noise: bool) -> Rows:
+        """Learn the kernel, and give the rows to condition on."""
+        learned, given, first = Learned(self.kernel), rows, not self._begun
+        if first:
             bare = replace(rows, effects=None, effect_variance=None)
             learned = Objective(self.solver, bare, scale_noise).begin(self.kernel)
             self._begun = True
@@ -105,6 +107,9 @@ class PlainField:
             learned = objective.maximise(learned, tolerance=0.1)
         self.kernel, self.noise_scale = learned.kernel, learned.noise_scale
         self.solver.prepare(self.kernel)
+        # Many effects are taken as known anyway, and a small step in the kernel hardly moves them.
+        many = given.effects is not None and given.effects.shape[1] > self.solver.most_integrated
+        return rows if many and not first else given
 
     def _untried(self) -> Menu:
         """The form is chosen once: a second pass would add the same terms again."""

@@ -1,20 +1,20 @@
 """Many small Gaussian conditionals at once.
 
-`LANES` neighbour sets lie side by side in the last axis of every array, so each innermost loop
-runs over sets and compiles to vector instructions. A set's matrix is its packed lower triangle,
-with the target last.
+`LANES` neighbour sets lie side by side in the last axis of every array, so each operation is a
+vector instruction across sets. A set's matrix is its packed lower triangle, with the target last.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from crowdfield.arrays import Floats, Ints
 from crowdfield.field.kernels import SHAPES, Kernel
-from crowdfield.solvers.compiling import compiled
+from crowdfield.solvers.compiling import compiled, inlined
 from crowdfield.solvers.exact import JITTER
+from crowdfield.solvers.simd import LANES, equal, every, greater, lesser, load, sqrt, store
 
-LANES = 32
+Vector = Any
 _ABSENT = 1e30  # the noise of a neighbour that pads a short set
 _SQUARED_EXPONENTIAL, _WHITE, _LINEAR = map(SHAPES.index, SHAPES[3:])
 
@@ -55,15 +55,38 @@ def gradient_of(kernel: Kernel, flat: Flat, by_variance: Floats, by_column: Floa
     return np.array(gradient)
 
 
-@compiled
-def _decay(x: float) -> float:
-    """exp(-x) as a short series squared six times, which unlike the library's call vectorises."""
-    y = min(x, 60.0) / -64
-    series = 1 / 120 + y * (1 / 720 + y * (1 / 5040 + y * (1 / 40320 + y / 362880)))
+@inlined
+def _decay(x: Vector) -> Vector:
+    """exp(-x), as a short series squared six times: libraries have no vector form of it."""
+    y = lesser(x, 60.0) * (-1 / 64)
+    series = 1 / 120 + y * (1 / 720 + y * (1 / 5040 + y * (1 / 40320 + y * (1 / 362880))))
     value = 1 + y * (1 + y * (1 / 2 + y * (1 / 6 + y * (1 / 24 + y * series))))
     for _ in range(6):
         value *= value
     return value
+
+
+@inlined
+def _correlation(shape: int, separation: Vector) -> Vector:
+    if shape == _LINEAR:
+        return separation
+    if shape == _WHITE:
+        return equal(separation, 0.0)
+    if shape == _SQUARED_EXPONENTIAL:
+        return _decay(separation * 0.5)
+    r = sqrt(separation * (2 * shape + 1))
+    return (1 + r * ((shape > 0) + r * ((shape > 1) / 3))) * _decay(r)
+
+
+@inlined
+def _slope(shape: int, separation: Vector) -> Vector:
+    """-2 d log(correlation) / d separation."""
+    if shape == _SQUARED_EXPONENTIAL:
+        return every(1.0)
+    r = sqrt(separation * (2 * shape + 1))
+    if shape == 0:
+        return 1 / greater(r, 1e-9)
+    return 3 / (1 + r) if shape == 1 else 5 * (1 + r) / (3 + r * (3 + r))
 
 
 @compiled
@@ -71,160 +94,91 @@ def _gather(
     columns: Ints,
     points: Floats,
     noise: Floats,
-    targets: Floats,
-    neighbours: Ints,
-    start: int,
+    sites: Ints,
+    lane: int,
     place: Floats,
     diagonal: Floats,
 ) -> None:
-    """Copy the sets from `start` on into lanes. Spare lanes repeat the last set."""
-    size = neighbours.shape[1]
-    for lane in range(LANES):
-        row = min(start + lane, len(targets) - 1)
-        for i in range(size):
-            site = neighbours[row, i]
-            diagonal[i, lane] = noise[site] if site >= 0 else _ABSENT
-            for c in range(len(columns)):
-                place[c, i, lane] = points[max(site, 0), columns[c]]
-        diagonal[size, lane] = 0.0
+    for i in range(len(sites)):
+        diagonal[i, lane] = noise[sites[i]] if sites[i] >= 0 else _ABSENT
         for c in range(len(columns)):
-            place[c, size, lane] = targets[row, columns[c]]
+            place[i, c, lane] = points[max(sites[i], 0), columns[c]]
 
 
 @compiled
-def _separations(place: Floats, scale: Floats, is_linear: bool, out: Floats) -> None:
-    """Scaled squared distances between all pairs; for a linear factor, inner products."""
-    out.fill(0.0)
-    for c in range(len(scale)):
-        if scale[c] == 0:
-            continue
-        x, weight, pair = place[c], scale[c], 0
-        for i in range(len(x)):
-            for j in range(i + 1):
-                if is_linear:
-                    for lane in range(LANES):
-                        out[pair, lane] += x[i, lane] * x[j, lane]
-                else:
-                    for lane in range(LANES):
-                        out[pair, lane] += weight * (x[i, lane] - x[j, lane]) ** 2
-                pair += 1
-
-
-@compiled
-def _multiply(shape: int, separation: Floats, product: Floats) -> None:
-    if shape == _LINEAR:
-        for p in range(len(product)):
-            product[p] *= separation[p]
-    elif shape == _WHITE:
-        for p in range(len(product)):
-            product[p] *= separation[p] == 0
-    elif shape == _SQUARED_EXPONENTIAL:
-        for p in range(len(product)):
-            product[p] *= _decay(separation[p] / 2)
-    else:
-        order, first, second = 2.0 * shape + 1, 1.0 * (shape > 0), (shape > 1) / 3
-        for p in range(len(product)):
-            r = np.sqrt(order * separation[p])
-            product[p] *= (1 + r * (first + r * second)) * _decay(r)
-
-
-@compiled
-def _times_slope(shape: int, separation: Floats, weighted: Floats, out: Floats) -> None:
-    """`weighted` times -2 d log(correlation) / d separation."""
-    if shape == _SQUARED_EXPONENTIAL:
-        for p in range(len(out)):
-            out[p] = weighted[p]
-        return
-    order, first, second = 2.0 * shape + 1, 1.0 * (shape > 0), (shape > 1) / 3
-    for p in range(len(out)):
-        r = np.sqrt(order * separation[p])
-        fall = (1 - first) + r * (first - 2 * second + r * second)
-        out[p] = weighted[p] * order * fall / (max(r, 1e-9) * (1 + r * (first + r * second)))
-
-
-@compiled
-def _factorise(
-    kernel: Flat, place: Floats, diagonal: Floats, terms: Floats, separations: Floats, lower: Floats
-) -> None:
-    """Cholesky factors of the sets' covariances, with the reciprocal on the diagonal.
-
-    Terms and separations are kept apart for the gradient where their arrays have room.
-    """
-    total = lower.ravel()
-    total.fill(0.0)
+def _fill(kernel: Flat, place: Floats, matrix: Floats, terms: Floats, separations: Floats) -> None:
+    """The sets' covariances. Each term and separation is kept too, if its array has room."""
+    size, width = place.shape[:2]
+    matrix.fill(0.0)
     for t in range(len(kernel.variance)):
-        product = terms[t % len(terms)].ravel()
-        product.fill(kernel.variance[t])
+        term = terms[t % len(terms)]
+        term.fill(kernel.variance[t])
         for f in range(kernel.factors[t], kernel.factors[t + 1]):
-            separation = separations[f % len(separations)]
-            _separations(place, kernel.scale[f], kernel.shape[f] == _LINEAR, separation)
-            _multiply(kernel.shape[f], separation.ravel(), product)
-        for p in range(len(total)):
-            total[p] += product[p]
+            shape, scale, kept = kernel.shape[f], kernel.scale[f], separations[f % len(separations)]
+            used, pair = np.flatnonzero(scale), 0
+            for i in range(size):
+                for j in range(i + 1):
+                    separation = every(0.0)
+                    for c in used:
+                        a, b = load(place, i * width + c), load(place, j * width + c)
+                        separation += a * b if shape == _LINEAR else (a - b) * (a - b) * scale[c]
+                    store(term, pair, load(term, pair) * _correlation(shape, separation))
+                    if len(kept):
+                        store(kept, pair, separation)
+                    pair += 1
+        for pair in range(len(matrix)):
+            store(matrix, pair, load(matrix, pair) + load(term, pair))
 
-    rest = np.empty(LANES)
-    for i in range(len(diagonal)):
-        a = i * (i + 1) // 2
-        for lane in range(LANES):
-            diagonal[i, lane] += JITTER * lower[a + i, lane]
-        for j in range(i + 1):
-            b = j * (j + 1) // 2
-            for lane in range(LANES):
-                rest[lane] = lower[a + j, lane]
-            for k in range(0, j - 3, 4):  # four products for each trip to memory
-                for lane in range(LANES):
-                    rest[lane] -= (
-                        lower[a + k, lane] * lower[b + k, lane]
-                        + lower[a + k + 1, lane] * lower[b + k + 1, lane]
-                        + lower[a + k + 2, lane] * lower[b + k + 2, lane]
-                        + lower[a + k + 3, lane] * lower[b + k + 3, lane]
-                    )
-            for k in range(j - j % 4, j):
-                for lane in range(LANES):
-                    rest[lane] -= lower[a + k, lane] * lower[b + k, lane]
-            if j < i:
-                for lane in range(LANES):
-                    rest[lane] *= lower[b + j, lane]
-            else:
-                for lane in range(LANES):
-                    rest[lane] = 1 / np.sqrt(max(rest[lane] + diagonal[i, lane], 1e-14))
-            for lane in range(LANES):
-                lower[a + j, lane] = rest[lane]
+
+@compiled
+def _factorise(lower: Floats, diagonal: Floats) -> None:
+    """Cholesky in place, after adding `diagonal`; the factor's diagonal is kept as reciprocals."""
+    size = len(diagonal)
+    for j in range(size):
+        b = j * (j + 1) // 2
+        rest = load(lower, b + j) * (1 + JITTER) + load(diagonal, j)
+        for k in range(j):
+            rest -= load(lower, b + k) * load(lower, b + k)
+        pivot = 1 / sqrt(greater(rest, 1e-14))
+        store(lower, b + j, pivot)
+        for i in range(j + 1, size, 2):  # two rows at once share the loads of row j
+            a = i * (i + 1) // 2
+            below = a + i + 1 if i + 1 < size else a
+            first, second = load(lower, a + j), load(lower, below + j)
+            for k in range(j):
+                shared = load(lower, b + k)
+                first -= load(lower, a + k) * shared
+                second -= load(lower, below + k) * shared
+            store(lower, a + j, first * pivot)
+            store(lower, below + j, second * pivot)
 
 
 @compiled
 def _forward(lower: Floats, x: Floats) -> None:
     """Solve L z = x in place."""
-    rest = np.empty(LANES)
     for i in range(len(x)):
-        a = i * (i + 1) // 2
-        rest.fill(0.0)
+        a, rest = i * (i + 1) // 2, load(x, i)
         for k in range(i):
-            for lane in range(LANES):
-                rest[lane] += lower[a + k, lane] * x[k, lane]
-        for lane in range(LANES):
-            x[i, lane] = (x[i, lane] - rest[lane]) * lower[a + i, lane]
+            rest -= load(lower, a + k) * load(x, k)
+        store(x, i, rest * load(lower, a + i))
 
 
 @compiled
 def _backward(lower: Floats, x: Floats) -> None:
     """Solve L' z = x in place."""
-    solved = np.empty(LANES)
     for i in range(len(x) - 1, -1, -1):
         a = i * (i + 1) // 2
-        for lane in range(LANES):
-            solved[lane] = x[i, lane] * lower[a + i, lane]
-            x[i, lane] = solved[lane]
+        solved = load(x, i) * load(lower, a + i)
+        store(x, i, solved)
         for k in range(i):
-            for lane in range(LANES):
-                x[k, lane] -= lower[a + k, lane] * solved[lane]
+            store(x, k, load(x, k) - load(lower, a + k) * solved)
 
 
 @compiled
 def _last_column(lower: Floats, out: Floats) -> None:
     """The last column of the inverse of L': (-kriging weights, 1) / conditional sd."""
     out.fill(0.0)
-    out[-1].fill(1.0)
+    store(out, len(out) - 1, 1.0)
     _backward(lower, out)
 
 
@@ -239,16 +193,21 @@ def krige(
     variance: Floats,
 ) -> None:
     """Fill in each target's weights on its noisy neighbours, and its variance given them."""
-    size = neighbours.shape[1] + 1
+    size, width = neighbours.shape[1] + 1, len(kernel.columns)
     packed = size * (size + 1) // 2
-    place, diagonal = np.empty((len(kernel.columns), size, LANES)), np.empty((size, LANES))
-    terms, separations = np.empty((1, packed, LANES)), np.empty((1, packed, LANES))
+    place, diagonal = np.zeros((size, width, LANES)), np.zeros((size, LANES))
+    term, unkept = np.empty((1, packed, LANES)), np.empty((1, 0, LANES))
     lower, column = np.empty((packed, LANES)), np.empty((size, LANES))
     for start in range(0, len(targets), LANES):
-        _gather(kernel.columns, points, noise, targets, neighbours, start, place, diagonal)
-        _factorise(kernel, place, diagonal, terms, separations, lower)
+        live = min(LANES, len(targets) - start)
+        for lane in range(live):
+            _gather(kernel.columns, points, noise, neighbours[start + lane], lane, place, diagonal)
+            for c in range(width):
+                place[-1, c, lane] = targets[start + lane, kernel.columns[c]]
+        _fill(kernel, place, lower, term, unkept)
+        _factorise(lower, diagonal)
         _last_column(lower, column)
-        for lane in range(min(LANES, len(targets) - start)):
+        for lane in range(live):
             sd = 1 / column[-1, lane]
             variance[start + lane] = sd * sd
             for i in range(size - 1):
@@ -273,35 +232,20 @@ def score(
     """
     size = sets.shape[1]
     packed = size * (size + 1) // 2
-    place, diagonal = np.empty((len(kernel.columns), size, LANES)), np.empty((size, LANES))
+    place, diagonal = np.zeros((size, len(kernel.columns), LANES)), np.ones((size, LANES))
     terms = np.empty((len(kernel.variance), packed, LANES))
     separations = np.empty((max(len(kernel.shape), 1), packed, LANES))
-    lower, slope, pull = (
-        np.empty((packed, LANES)),
-        np.empty((packed, LANES)),
-        np.empty((packed, LANES)),
-    )
+    lower, total = np.empty((packed, LANES)), 0.0
     u, h, z = np.empty((size, LANES)), np.empty((size, LANES)), np.empty((size, LANES))
-    neighbours, targets = (
-        np.empty((LANES, size - 1), sets.dtype),
-        np.empty((LANES, points.shape[1])),
-    )
-    running, total = np.empty(LANES), 0.0
     for start in range(0, len(sets), LANES):
         live = min(LANES, len(sets) - start)
-        for lane in range(LANES):
-            members = sets[start + min(lane, live - 1)]
-            for i in range(size - 1):
-                neighbours[lane, i] = members[i]
-            for c in range(points.shape[1]):
-                targets[lane, c] = points[members[-1], c]
-        _gather(kernel.columns, points, noise, targets, neighbours, 0, place, diagonal)
         for lane in range(live):
-            diagonal[-1, lane] = noise[sets[start + lane, -1]]
-        _factorise(kernel, place, diagonal, terms, separations, lower)
+            _gather(kernel.columns, points, noise, sets[start + lane], lane, place, diagonal)
+        _fill(kernel, place, lower, terms, separations)
+        _factorise(lower, diagonal)
         _last_column(lower, u)
 
-        h.fill(0.0)
+        h.fill(0.0)  # and it stays zero in spare lanes, which so add nothing
         for lane in range(live):
             total += np.log(u[-1, lane])
             h[-1, lane] = -0.5
@@ -311,45 +255,60 @@ def score(
                 for i in range(size):
                     z[i, lane] = values[max(sets[start + lane, i], 0), k]
             _forward(lower, z)
+            for i in range(size):
+                share = 1.0 if i < size - 1 else 0.5
+                store(h, i, load(h, i) + load(z, size - 1) * load(z, i) * share)
             for lane in range(live):
                 total -= z[-1, lane] ** 2 / 2
-                h[-1, lane] += z[-1, lane] ** 2 / 2
-                for i in range(size - 1):
-                    h[i, lane] += z[-1, lane] * z[i, lane]
         _backward(lower, h)
-
-        pair = 0
-        for i in range(size):
-            for j in range(i + 1):
-                share = 1.0 if j < i else 0.5  # a pair off the diagonal stands twice in the matrix
-                for lane in range(LANES):
-                    slope[pair, lane] = share * (u[i, lane] * h[j, lane] + h[i, lane] * u[j, lane])
-                pair += 1
-            for lane in range(live):
-                by_noise[start + lane, i] = slope[pair - 1, lane]
-
-        for t in range(len(kernel.variance)):
-            weighted, flat_slope, added = terms[t].ravel(), slope.ravel(), 0.0
-            for p in range(len(weighted)):
-                weighted[p] *= flat_slope[p]
-                added += weighted[p]
-            by_variance[t] += added
-            for f in range(kernel.factors[t], kernel.factors[t + 1]):
-                if kernel.shape[f] >= _WHITE:
-                    continue
-                _times_slope(kernel.shape[f], separations[f].ravel(), weighted, pull.ravel())
-                for c in range(len(kernel.columns)):
-                    if kernel.scale[f, c] > 0:
-                        _sum_over_pairs(place[c], pull, running)
-                        by_column[f, c] += kernel.scale[f, c] * running.sum()
+        for lane in range(live):
+            for i in range(size):
+                by_noise[start + lane, i] = u[i, lane] * h[i, lane]
+        _add_gradient(kernel, place, u, h, terms, separations, by_variance, by_column)
     return total
 
 
 @compiled
-def _sum_over_pairs(x: Floats, pull: Floats, out: Floats) -> None:
-    out.fill(0.0)
-    for i in range(len(x)):
-        for j in range(i):
-            pair = i * (i + 1) // 2 + j
-            for lane in range(LANES):
-                out[lane] += pull[pair, lane] * (x[i, lane] - x[j, lane]) ** 2
+def _add_gradient(
+    kernel: Flat,
+    place: Floats,
+    u: Floats,
+    h: Floats,
+    terms: Floats,
+    separations: Floats,
+    by_variance: Floats,
+    by_column: Floats,
+) -> None:
+    size, width = place.shape[:2]
+    summed = np.empty((width + 1, LANES))
+    for t in range(len(kernel.variance)):
+        term, total, pair = terms[t], every(0.0), 0
+        for i in range(size):
+            for j in range(i + 1):
+                share = 1.0 if j < i else 0.5  # a pair off the diagonal stands twice in the matrix
+                pull = (
+                    (load(u, i) * load(h, j) + load(h, i) * load(u, j)) * load(term, pair) * share
+                )
+                store(term, pair, pull)
+                total += pull
+                pair += 1
+        store(summed, width, total)
+        by_variance[t] += summed[width].sum()
+        for f in range(kernel.factors[t], kernel.factors[t + 1]):
+            shape, separation, used = (
+                kernel.shape[f],
+                separations[f],
+                np.flatnonzero(kernel.scale[f]),
+            )
+            if shape >= _WHITE:
+                continue
+            summed.fill(0.0)
+            for i in range(size):
+                for j in range(i):
+                    pair = i * (i + 1) // 2 + j
+                    pull = load(term, pair) * _slope(shape, load(separation, pair))
+                    for c in used:
+                        gap = load(place, i * width + c) - load(place, j * width + c)
+                        store(summed, c, load(summed, c) + pull * gap * gap)
+            for c in used:
+                by_column[f, c] += kernel.scale[f, c] * summed[c].sum()

@@ -5,148 +5,117 @@ from typing import Any
 
 import numpy as np
 
-from crowdfield.arrays import Floats, Ints, means
+from crowdfield.arrays import Floats, means
 from crowdfield.observers import faults
 from crowdfield.observers.alone import Grainy
 from crowdfield.observers.base import Findings, Observations
-from crowdfield.observers.crowd import amplitude, kinship, priors
+from crowdfield.observers.crowd import amplitude, kinship
 from crowdfield.observers.crowd.findings import findings
-from crowdfield.observers.crowd.judge import judge
 from crowdfield.observers.crowd.ledger import Ledger
-from crowdfield.observers.crowd.population import find_agreement, first_population, learn_shares
-from crowdfield.observers.crowd.state import Opinion, Population, Tally
-from crowdfield.observers.crowd.teams import with_ring
+from crowdfield.observers.crowd.memory import Memory
+from crowdfield.observers.crowd.population import first_population
+from crowdfield.observers.crowd.step import first_opinion, global_step, regauge, with_ring
 from crowdfield.observers.faults import collusion
-from crowdfield.observers.faults.base import Fault
-from crowdfield.observers.faults.gain import unrelated
 from crowdfield.solvers.base import Surface
 from crowdfield.solvers.fields import Effort, Field
-from crowdfield.solvers.rows import Rows
+from crowdfield.solvers.rows import Others, Rows
 
-_FORM_TURN = 2  # gross faults are known by then, and no longer mislead the choice of kernel
-_SETTLED = 0.03  # the others' view has settled once it moves by this share of a sound error
-_FIRST_NOISE = 0.05
+FORM_TURN = 2  # gross faults are known by then, and no longer mislead the choice of kernel
+_SETTLED = 0.04  # the others' view has settled once it moves by this share of a sound error
+_FIRST_NOISE, _FIRST_BIAS = 0.05, 0.1  # variances, where the data's own is one
+_SMALL_UPDATE = 0.1  # of the readings; one turn takes in so few
 _NOTABLE_LEAN = 0.05
 _GROSS = 16.0  # times the usual squared error
 
 
 class CrowdBeliefs:
-    def __init__(self, data: Observations, memory: dict[str, Any]) -> None:
+    def __init__(self, data: Observations, remembered: dict[str, Any]) -> None:
         self.data, self.faults = data, faults.offered(data)
         self.ledger = Ledger(data, self.faults)
-        sizes = np.bincount(data.group)
-        team = np.argsort(np.argsort(-sizes, kind="stable"))[data.group]
+        self.heaped = data.space.items is not None and kinship.heaped(data.y)
+        # The largest make is team 0, which sets the scale.
+        team = np.argsort(np.argsort(-np.bincount(data.group), kind="stable"))[data.group]
+        memory: Memory | None = remembered.get("crowd")
+        self.memory = memory if memory and memory.suits(data, self.faults) else None
+        if self.memory:
+            self.population, self.shared_error = self.memory.population, self.memory.shared_error
+            self.opinion = self.memory.opinion_of(data, team, self.faults)
+        else:
+            self._start(team)
+
+    def _start(self, team: np.ndarray) -> None:
+        data, ledger = self.data, self.ledger
         noise = _FIRST_NOISE if data.stated is None else float(np.median(data.stated))
-        self.population = first_population(
-            self.faults, len(sizes), noise, len(self.ledger.conditions)
-        )
-        self.opinion = first_opinion(team, self.population, len(self.faults))
+        population = first_population(self.faults, team.max() + 1, noise, len(ledger.conditions))
+        opinion = first_opinion(team, population, self.faults)
         if data.stated is not None:  # claims are not believed until they have been checked
-            self.opinion = replace(self.opinion, noise=self.opinion.noise + _FIRST_NOISE)
-            self.population = replace(self.population, claims_hold=bool(np.median(data.counts) < 2))
-        self.shared_error, self.heaped = (
-            0.0,
-            data.space.items is not None and kinship.heaped(data.y),
-        )
-        if not self.ledger.single:  # records are first compared by their shape, not their level
-            self.opinion = replace(self.opinion, prior_variance=np.full(len(team), 0.1))
-        self._form(collusion.local_rings(data, self.ledger.step))
+            opinion = replace(opinion, noise=opinion.noise + _FIRST_NOISE)
+            population = replace(population, claims_hold=bool(np.median(data.counts) < 2))
+        if not ledger.single:  # records are first compared by their shape, not their level
+            opinion = replace(opinion, prior_variance=np.full(len(team), _FIRST_BIAS))
+        self.opinion, self.population, self.shared_error = opinion, population, 0.0
+        self._form(collusion.local_rings(data, ledger.step))
 
     def rows(self) -> Rows:
         return self.ledger.rows(self.opinion, self.population)
 
     def refine(self, field: Field, turn: int) -> bool:
-        ledger, before = self.ledger, self.ledger.others.mean
-        effort = Effort.FORM if turn == _FORM_TURN else Effort.PARAMETERS
-        others = field.solve(
-            self.rows(), effort, turn == 0 or self.data.stated is None
-        ).from_others()
+        if self.memory and turn == 0:
+            return self._resume(field, self.memory)
+        before, stated = self.ledger.others.mean, self.data.stated is not None
+        effort = Effort.FORM if turn == FORM_TURN else Effort.PARAMETERS
+        others = field.solve(self.rows(), effort, scale_noise=turn == 0 or not stated).from_others()
         if turn == 0:
             self.opinion = replace(self.opinion, noise=self.opinion.noise * field.noise_scale)
-            scale = field.noise_scale if self.data.stated is None else 1.0
-            self.population = replace(self.population, noise=self.population.noise * scale)
-        else:
-            self.opinion, self.population = regauge(self.opinion, self.population, self.faults)
-        if turn in (0, _FORM_TURN) and self.data.space.items is None:
-            ledger.meet(field.neighbours(ledger.each(self.opinion.voice), amplitude.NEIGHBOURS))
-        ledger.see(others, self.opinion, self.population)
-        for round_ in range(3 if turn == 0 else 2):
-            if round_ == 1:
-                ledger.search(self.opinion, self.population)
-            self.tally = ledger.tally(
-                self.opinion, self.population, judged=turn + round_ > 0 and not self.heaped
-            )
-            self.opinion, self.population = global_step(
-                self.tally, self.opinion, self.population, self.faults
-            )
-        if turn == _FORM_TURN - 1:
+            typical = self.population.noise * (1.0 if stated else field.noise_scale)
+            self.population = replace(self.population, noise=typical)
+        if turn in (0, FORM_TURN):
+            self._meet(field)
+        self._see(others)
+        if turn == 0:
+            self._judge(find_wild=False)  # nobody's own noise is known yet
+        self._judge()
+        self.ledger.search(self.opinion, self.population)
+        self._judge()
+        if turn == FORM_TURN - 1:
             self._form(self._moving_rings())
-            if self.data.space.items is not None:
-                self.shared_error = self._shared_error()
-        moved = np.mean(
-            np.abs(others.mean - before) / np.sqrt(others.variance + self.population.noise[0])
+            self.shared_error = self._shared_error()
+        return turn > FORM_TURN and self._moved(before) < _SETTLED
+
+    def _resume(self, field: Field, memory: Memory) -> bool:
+        """The first turn of an update, on the kernel and the opinions of the earlier fit."""
+        others = field.solve(memory.carried_over(self.data, self.rows())).from_others()
+        self._meet(field)
+        self._see(others)
+        self.ledger.search(self.opinion, self.population)
+        self._judge()
+        self._judge()
+        return len(self.data.y) <= (1 + _SMALL_UPDATE) * len(memory.rows) and self._familiar(memory)
+
+    def _familiar(self, memory: Memory) -> bool:
+        """Whether the new readings held no surprise that would have misled their neighbours."""
+        new = ~np.isin(self.data.row, memory.rows.index)
+        return not new.any() or bool(np.mean(self.ledger.wild[new]) < 0.02)
+
+    def _meet(self, field: Field) -> None:
+        if self.data.space.items is None:
+            voices = self.ledger.each(self.opinion.voice)
+            self.ledger.meet(field.neighbours(voices, amplitude.NEIGHBOURS))
+
+    def _see(self, others: Others) -> None:
+        self.opinion, self.population = regauge(self.opinion, self.population, self.faults)
+        self.ledger.see(others, self.opinion, self.population)
+
+    def _judge(self, find_wild: bool = True) -> None:
+        tally = self.ledger.tally(self.opinion, self.population, find_wild and not self.heaped)
+        self.opinion, self.population = global_step(
+            tally, self.opinion, self.population, self.faults
         )
-        import os
 
-        if os.environ.get("D"):
-            p = self.population
-            print(
-                turn,
-                f"moved {moved:.3f} scale {field.noise_scale:.2f} noise {p.noise**0.5} {p.noise_spread:.2f} doubt {p.doubt**0.5:.3f}",
-                "c",
-                p.centres.round(2),
-                "s",
-                p.spreads.round(3),
-                "f",
-                p.fault_shares.round(2),
-                "b",
-                p.bias_shares.round(2),
-                "n",
-                p.noise_shares.round(2),
-                "w",
-                p.wild_shares.round(3),
-                "A",
-                np.quantile(ledger.amplitude, [0.1, 0.5, 0.9]).round(2),
-                p.conditions.round(2),
-                self.shared_error,
-            )
-        return turn > _FORM_TURN and moved < _SETTLED
-
-    def conclude(self, field: Field) -> tuple[Surface, Findings]:
-        data, ledger = self.data, self.ledger
-        found = findings(ledger, self.opinion, self.population)
-        lean = 1.0 if self.heaped else kinship.leaning(self.shared_error)
-        if lean < _NOTABLE_LEAN:
-            surface = field.solve(self.rows()).surface
-        else:
-            surface = self._leaning_surface(field, lean, found.observers["verdict"].to_numpy())
-            found.notes.append(
-                "Raters share errors, so agreement says less about accuracy: the estimates lean "
-                f"{lean:.0%} of the way to the plain mean of those with no gross fault, and the "
-                "intervals are wider."
-            )
-        if np.ptp(ledger.amplitude) > 0:
-            metric = field.kernel.metric(data.space.width)
-            lively = means(data.site, ledger.liveliness)
-            surface = amplitude.Lively(surface, data.points, metric, lively)
-        return surface, found
-
-    def _leaning_surface(self, field: Field, lean: float, verdict: np.ndarray) -> Surface:
-        ledger, opinion = self.ledger, self.opinion
-        usual = float(np.median(ledger.noise(opinion, self.population)))
-        gross = np.isin(verdict, ("inverted", "unrelated", "colluding")) | (opinion.team > 0)
-        gross |= opinion.noise + opinion.bias**2 > _GROSS * usual
-        rows = kinship.towards_plain(self.rows(), self.data.y, usual, ledger.each(lean * ~gross))
-        surface = field.solve(rows, Effort.PARAMETERS).surface
-        # What pairs of raters share, all of them may share; no number of ratings removes that.
-        return Grainy(surface, self.shared_error * usual * field.noise_scale)
-
-    def _shared_error(self) -> float:
-        ledger, state = self.ledger, (self.opinion, self.population)
-        doubt = ledger.doubt(self.opinion) * np.sign(ledger.regauged(*state)[1])
-        counts = ~ledger.each(self.opinion.dropped | self.opinion.colludes)
-        errors = (ledger.residual(*state), ledger.noise(*state), doubt)
-        return kinship.shared_error(ledger.who, self.data.site, *errors, counts)
+    def _moved(self, before: Floats) -> float:
+        others = self.ledger.others
+        sd = np.sqrt(others.variance + self.population.noise[0])
+        return float(np.mean(np.abs(others.mean - before) / sd))
 
     def _form(self, rings: list[collusion.Ring]) -> None:
         for ring in rings:
@@ -161,83 +130,48 @@ class CrowdBeliefs:
             data, data.site if step is None else step, residual, suspects
         )
         return [
-            collusion.Ring(
-                members, np.median(opinion.bias[members]), np.median(opinion.noise[members])
-            )
-            for members in groups
+            collusion.Ring(group, np.median(opinion.bias[group]), np.median(opinion.noise[group]))
+            for group in groups
         ]
 
+    def _shared_error(self) -> float:
+        if self.data.space.items is None:
+            return 0.0
+        ledger, state = self.ledger, (self.opinion, self.population)
+        doubt = ledger.doubt(self.opinion) * np.sign(ledger.regauged(*state)[1])
+        counts = ~ledger.each(self.opinion.dropped | self.opinion.colludes)
+        errors = (ledger.residual(*state), ledger.noise(*state), doubt)
+        return kinship.shared_error(ledger.who, self.data.site, *errors, counts)
 
-def first_opinion(team: Ints, population: Population, fault_count: int) -> Opinion:
-    count = len(team)
-    zeros: Floats = np.zeros(count)
-    sound = np.full(count, population.spreads[-1] ** 2)
-    return Opinion(
-        team=team,
-        voice=np.arange(count),
-        colludes=np.zeros(count, bool),
-        coefficients=population.centres[team],
-        bias=zeros,
-        bias_variance=sound,
-        gain_variance=zeros,
-        noise=population.noise[team],
-        offset=zeros,
-        offset_variance=sound,
-        prior_bias=population.centres[team, -1],
-        prior_variance=sound,
-        fault_chances=np.zeros((count, fault_count)),
-        bias_chances=np.tile(priors.BIAS_START, (count, 1)),
-        noisy_chance=zeros,
-        trust=np.ones(count),
-        dropped=np.zeros(count, bool),
-    )
+    def conclude(self, field: Field) -> tuple[Surface, Findings]:
+        data, ledger, rows = self.data, self.ledger, self.rows()
+        found = findings(ledger, self.opinion, self.population)
+        kinds = tuple(fault.verdict for fault in self.faults)
+        state = (self.opinion, self.population, self.shared_error, Memory.of_rows(data, rows))
+        found.memory["crowd"] = Memory(data.ids, data.group_ids, kinds, *state)
 
+        lean = 1.0 if self.heaped else kinship.leaning(self.shared_error)
+        if lean > _NOTABLE_LEAN:
+            found.notes.append(
+                "Raters share errors, so agreement says less about accuracy: the estimates lean "
+                f"{lean:.0%} of the way to the plain mean of those with no gross fault."
+            )
+            return self._leaning(field, rows, lean, found.observers["verdict"].to_numpy()), found
+        surface = field.solve(rows).surface
+        if np.ptp(ledger.amplitude) > 0:
+            metric, lively = (
+                field.kernel.metric(data.space.width),
+                means(data.site, ledger.liveliness),
+            )
+            surface = amplitude.Lively(surface, data.points, metric, lively)
+        return surface, found
 
-def global_step(
-    tally: Tally, before: Opinion, population: Population, kinds: tuple[Fault, ...]
-) -> tuple[Opinion, Population]:
-    """Judge every observer, and learn the crowd's priors, from sums alone."""
-    population = find_agreement(tally, before, population, kinds)
-    opinion, chances = judge(tally, before, population, kinds)
-    if kinds and kinds[0].follows_truth:
-        scale = 1 + population.centres[opinion.team, 0]
-        gain, sd = 1 + opinion.coefficients[:, 0], np.sqrt(opinion.gain_variance)
-        opinion = replace(
-            opinion, dropped=unrelated(gain / scale, sd / np.abs(scale), explained(tally))
-        )
-    return opinion, learn_shares(tally, before, opinion, chances, population)
-
-
-def explained(tally: Tally) -> Floats:
-    """The squared correlation of each observer's readings with the others' view."""
-    gram = tally.gram
-    about = gram - gram[:, -2, :, None] * gram[:, -2, None, :] / (
-        gram[:, -2, -2, None, None] + 1e-300
-    )
-    truth, both = about[:, 0, 0], about[:, 0, 0] + about[:, 0, -1]
-    reading = about[:, -1, -1] + 2 * about[:, 0, -1] + truth
-    return both**2 / np.maximum(truth * reading, 1e-9 * truth**2 + 1e-300)
-
-
-def regauge(
-    opinion: Opinion, population: Population, kinds: tuple[Fault, ...]
-) -> tuple[Opinion, Population]:
-    """Express coefficients against a truth that has moved to the scale of those who agree."""
-    anchor = population.centres[0]
-    stretch = 1 + anchor[0] if kinds and kinds[0].follows_truth else 1.0
-
-    def moved(coefficients: Floats) -> Floats:
-        result = coefficients - anchor
-        if stretch != 1:
-            result[:, 0] /= stretch
-            result[:, -1] -= result[:, 0] * anchor[-1]
-        return result
-
-    shift = moved(opinion.coefficients)[:, -1] - opinion.coefficients[:, -1]
-    opinion = replace(
-        opinion,
-        coefficients=moved(opinion.coefficients),
-        bias=opinion.bias + shift,
-        prior_bias=opinion.prior_bias + shift,
-    )
-    return opinion, replace(population, centres=moved(population.centres))
+    def _leaning(self, field: Field, rows: Rows, lean: float, verdict: np.ndarray) -> Surface:
+        ledger, opinion = self.ledger, self.opinion
+        usual = float(np.median(ledger.noise(opinion, self.population)))
+        gross = np.isin(verdict, ("inverted", "unrelated", "colluding")) | (opinion.team > 0)
+        gross |= opinion.noise + opinion.bias**2 > _GROSS * usual
+        rows = kinship.towards_plain(rows, self.data.y, usual, ledger.each(lean * ~gross))
+        surface = field.solve(rows, Effort.PARAMETERS).surface
+        # What pairs of raters share, all of them may share; no number of ratings removes that.
+        return Grainy(surface, self.shared_error * usual * field.noise_scale)

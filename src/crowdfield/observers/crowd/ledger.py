@@ -24,7 +24,11 @@ _ISOLATION = 20.0  # times the usual distance to the nearest other observer
 class Ledger:
     """One tile's readings, with what is believed about each."""
 
-    def __init__(self, data: Observations, faults: tuple[Fault, ...]) -> None:
+    def __init__(
+        self, data: Observations, faults: tuple[Fault, ...], counted: Flags | None = None
+    ) -> None:
+        """Only `counted` rows enter the sums; the rest overlap with another tile, which has them."""
+        self.counted = counted
         self.data, self.faults, size = data, faults, len(data.y)
         self.who, self.first = data.observer, np.cumsum(data.counts) - data.counts
         self.claim = np.ones(size) if data.stated is None else data.stated / np.median(data.stated)
@@ -63,6 +67,12 @@ class Ledger:
 
     def total(self, values: Floats) -> Floats:
         return np.add.reduceat(values, self.first, dtype=float)
+
+    def _own(self, values: Floats) -> Floats:
+        return values if self.counted is None else values * self.counted
+
+    def _sum(self, values: Floats) -> Floats:
+        return self.total(self._own(values))
 
     def meet(self, neighbours: Ints) -> None:
         """Take note of each row's nearest rows of other observers."""
@@ -173,7 +183,7 @@ class Ledger:
     def residual(self, opinion: Opinion, population: Population) -> Floats:
         return self.error(population) - self.shape(opinion) - self.each(opinion.coefficients[:, -1])
 
-    def tally(self, opinion: Opinion, population: Population, judged: bool) -> Tally:
+    def tally(self, opinion: Opinion, population: Population, find_wild: bool) -> Tally:
         data, doubt = self.data, self.doubt(opinion)
         plain = self.noise(opinion, population) + doubt
         variance = plain * (self.amplitude + CALMEST)
@@ -186,12 +196,12 @@ class Ledger:
         )
         bins, may_be_wild = (
             wild.binned(squares),
-            self.each(data.counts >= _FEWEST_FOR_WILD) & judged,
+            self.each(data.counts >= _FEWEST_FOR_WILD) & find_wild,
         )
-        if judged:
+        if find_wild:
             self.weight = np.where(may_be_wild, wild.weights(population.wild_shares)[bins], 1.0)
             self.weight /= self._roughness(squares)
-        weight = self.weight * ~self.stuck / variance
+        weight = self._own(self.weight * ~self.stuck / variance)
 
         gram = self._products([*self.columns, np.ones(len(error)), error], weight)
         # About each observer's mean, which makes its successive scores unalike by 1 / count.
@@ -199,23 +209,24 @@ class Ledger:
         before = score[:-1] + score[1:] / self.each(np.maximum(data.counts - 1, 1))[1:]
         successive = (
             self.who[1:] == self.who[:-1]
-            if data.space.clock and judged
+            if data.space.clock and find_wild
             else np.zeros(len(score) - 1)
         )
         contrasts = np.vstack([self.contrasts, residual])
-        shared = self.total(self.others.shared) * self.lasting_amplitude
+        rows = self._sum(np.ones(len(error)))
+        shared = self._sum(self.others.shared) * self.lasting_amplitude
         if not self.single:
-            shared += data.counts * (self.lasting_amplitude - 1) * population.spreads[-1] ** 2
+            shared += rows * (self.lasting_amplitude - 1) * population.spreads[-1] ** 2
         return Tally(
             gram=gram,
-            rows=data.counts.astype(float),
-            count=self.total(telling),
-            plain=self.total(np.minimum(residual**2 / lively, _CLIP * plain) * ~self.stuck),
-            by_claim=self.total(self.claim / plain),
-            by_excess=self.total(1 / plain),
-            doubt=self.total(doubt),
-            shared=shared + 1e3 * self.isolated * data.counts,
-            surprises=wild.histogram(bins, telling * may_be_wild),
+            rows=rows,
+            count=self._sum(telling),
+            plain=self._sum(np.minimum(residual**2 / lively, _CLIP * plain) * ~self.stuck),
+            by_claim=self._sum(self.claim / plain),
+            by_excess=self._sum(1 / plain),
+            doubt=self._sum(doubt),
+            shared=shared + 1e3 * self.isolated * rows,
+            surprises=wild.histogram(bins, self._own(telling * may_be_wild)),
             lagged=np.array(
                 [(score[1:] * successive) @ before, (score[1:] * successive) @ score[1:]]
             ),
@@ -225,13 +236,13 @@ class Ledger:
     def account(self, opinion: Opinion, population: Population) -> Account:
         squares, ones = self.residual(opinion, population) ** 2, np.ones(len(self.who))
         return Account(
-            rows=self.total(ones),
-            products=self._products([*self.columns, ones], ones),
-            truth=self.total(self.regauged(opinion, population)[0]),
-            stuck=self.total(self.stuck * ones),
-            stuck_error=self.total(self.stuck * squares),
-            wild=self.total(self.wild * ones),
-            wild_error=self.total(self.wild * squares),
+            rows=self._sum(ones),
+            products=self._products([*self.columns, ones], self._own(ones)),
+            truth=self._sum(self.regauged(opinion, population)[0]),
+            stuck=self._sum(self.stuck * ones),
+            stuck_error=self._sum(self.stuck * squares),
+            wild=self._sum(self.wild * ones),
+            wild_error=self._sum(self.wild * squares),
         )
 
     def _products(self, columns: list[Floats], weight: Floats) -> Floats:

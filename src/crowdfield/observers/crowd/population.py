@@ -117,7 +117,7 @@ def _estimates(tally: Tally, coefficients: Floats) -> tuple[Floats, Floats]:
     worth = np.maximum(independence(tally), 1 / tally.rows)
     total = gram[:, -2, -2] + 1e-9
     mean = gram[:, -2, :] / total[:, None]
-    about = gram - gram[:, -2, :, None] * mean[:, None, :]
+    about = tally.about_means()
     own = np.maximum(np.einsum("jaa->ja", about)[:, :-2], 0) + 1e-6
     left = about[:, :-2, -1] - np.einsum("jab,jb->ja", about[:, :-2, :-2], known)
     offset = mean[:, -1] - np.sum(mean[:, :-2] * known, axis=1)

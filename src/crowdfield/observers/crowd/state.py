@@ -34,6 +34,11 @@ class Tally(Sums):
     lagged: Floats  # the product of successive scores, and their square
     contrasts: Floats  # weighted products of the shared conditions' columns and the error
 
+    def about_means(self) -> Floats:
+        """`gram` with each observer's weighted means taken out."""
+        totals = self.gram[:, -2]
+        return self.gram - totals[:, :, None] * totals[:, None] / (totals[:, -2:-1, None] + 1e-9)
+
 
 @dataclass(frozen=True)
 class Account(Sums):
