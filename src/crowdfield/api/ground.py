@@ -17,7 +17,7 @@ from crowdfield.tables import FEATURE
 from crowdfield.tables.messages import listing
 
 # The data reach as far as this many of their wider gaps, or this share of their own spread.
-_GAPS_REACHED, _WIDER_GAP, _SPREAD_REACHED = 3.0, 0.9, 0.15
+_GAPS_REACHED, _WIDER_GAP, _SPREAD_REACHED = 3.0, 0.9, 0.25
 _PLACES_JUDGED = 5000
 
 

@@ -17,7 +17,7 @@ from crowdfield.outputs.report import write_report
 if TYPE_CHECKING:
     import xarray as xr
 
-_MOST_FRAMES, _MOST_FRAME_CELLS = 28, 10_000
+_MOST_FRAMES, _MOST_FRAME_CELLS = 24, 4000
 _MOST_CURVES = 2000
 
 
