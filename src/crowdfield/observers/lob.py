@@ -98,7 +98,8 @@ class Linear:
         if "lines" in memory:
             lines = memory["lines"].reindex(data.ids).fillna(lines)
         self.slope, self.offset, self.noise = lines.to_numpy(float).T
-        self.slope_doubt, self.offset_doubt = np.zeros((2, count))
+        self.slope_doubt: Floats = np.zeros(count)
+        self.offset_doubt: Floats = np.zeros(count)
         self.freedom: Floats = np.ones(count)  # the prior variance of each observer's level
 
     def rows(self) -> Rows:

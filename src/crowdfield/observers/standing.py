@@ -29,7 +29,7 @@ class Standing:
     trust: Floats
     usefulness: Floats
 
-    def table(self, ids: pd.Index, readings: Floats, transform: Transform) -> pd.DataFrame:
+    def table(self, ids: pd.Index, readings: Ints, transform: Transform) -> pd.DataFrame:
         """`Fit.observers`, but for `verdict` and `reason`."""
         truth, reported = transform.unbounded(self.typical), self.typical + self.offset
         stretch = transform.slope(reported) / transform.slope(self.typical)
