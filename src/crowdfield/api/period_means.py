@@ -4,32 +4,47 @@ A few anchor places are predicted at every step, jointly. They show which steps 
 the rest, what that sample misses, and how much of the uncertainty at one step averages out.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from crowdfield.api.output import Output
 from crowdfield.arrays import TINY, Floats, chunks
 from crowdfield.field.transforms import Transform
+from crowdfield.inference.calibration import Calibrated
 from crowdfield.inference.result import Result
+from crowdfield.solvers.exact import ExactSurface
 
 _FEWEST_STEPS = 48  # of a longer period, that are predicted everywhere
 _ANCHORS, _MOST_ANCHOR_POINTS, _MOST_ANCHOR_STEPS, _FEWEST_ANCHORS = 24, 6000, 1500, 6
 _DRAWS = 400
 _POINTS_AT_ONCE = 100_000
 _AFFORDABLE_POINTS = 200_000  # some seconds of predictions from a crowd alone
-_REFERENCES_PER_POINT = 150  # so many reference rows double the cost of a prediction
-_MOST_COSTLY_REFERENCES = 3000  # more are solved locally
+_COST_OF_CALIBRATION = 2
+_MOST_EXACT_REFERENCES = 200  # beyond this, local solves are cheaper
 _CELLS_PER_PLACE, _FEWEST_CELLS = 20, 400  # the data hold no finer detail
 _MATCHING_TURNS = 4
 
 
 def affordable(output: Output, steps: int) -> tuple[float, int]:
     """At how many places, and at how many of the steps, a map can afford to predict."""
-    references = 0 if output.reference is None else len(output.reference.used)
-    cost = 1 + min(references, _MOST_COSTLY_REFERENCES) / _REFERENCES_PER_POINT
-    points = _AFFORDABLE_POINTS / cost
+    points = _AFFORDABLE_POINTS / (1 if output.reference is None else _COST_OF_CALIBRATION)
     places = len(output.readings.used[["x", "y"]].drop_duplicates())
     cells = max(min(points / min(steps, _FEWEST_STEPS), _CELLS_PER_PLACE * places), _FEWEST_CELLS)
     return cells, min(steps, _MOST_ANCHOR_STEPS, max(_FEWEST_STEPS, int(points / cells)))
+
+
+def hastened(result: Result) -> Result:
+    """Nearly the same result, in which each point consults only the references near it."""
+    surface = result.surface
+    if not (isinstance(surface, Calibrated) and isinstance(rest := surface.rest, ExactSurface)):
+        return result
+    if len(rest.points) <= _MOST_EXACT_REFERENCES:
+        return result
+    from crowdfield.solvers.vecchia import VecchiaSurface
+
+    local = VecchiaSurface(rest.kernel, rest.points, rest.noise, rest.values)
+    return replace(result, surface=replace(surface, rest=local))
 
 
 def period_mean(
@@ -40,7 +55,8 @@ def period_mean(
     Only `sampled` of the steps are predicted at every point.
     """
     transform, steps = result.transform, steps[evenly(len(steps), _MOST_ANCHOR_STEPS)]
-    doubt = np.log(result.surface.predict(_crossed(result, points, steps[[len(steps) // 2]]))[1])
+    quick = hastened(result).surface
+    doubt = np.log(quick.predict(_crossed(result, points, steps[[len(steps) // 2]]))[1])
     wanted = np.clip(_MOST_ANCHOR_POINTS // len(steps), _FEWEST_ANCHORS, _ANCHORS)
     anchors = np.argsort(doubt, kind="stable")[evenly(len(points), int(wanted))]
 
@@ -55,13 +71,13 @@ def period_mean(
     strata = np.array_split(np.argsort(series.mean(axis=0)), sampled)
     chosen = np.array([stratum[len(stratum) // 2] for stratum in strata])
     weights = np.array([len(stratum) for stratum in strata]) / len(steps)
-    missed = transform.forward(series.mean(axis=1)) - transform.forward(series[:, chosen] @ weights)
 
     centre, spread = np.empty((2, len(points)))
     for part in chunks(len(points), _POINTS_AT_ONCE // len(chosen)):
-        mean, variance = result.surface.predict(_crossed(result, points[part], steps[chosen]))
+        mean, variance = quick.predict(_crossed(result, points[part], steps[chosen]))
         each, sd = np.reshape(transform.moments(mean, np.sqrt(variance)), (2, -1, len(chosen)))
         centre[part], spread[part] = each @ weights, np.sqrt(sd**2 @ weights)
+    missed = transform.forward(series.mean(axis=1)) - transform.forward(centre[anchors])
     # Less of the doubt averages out far from the data, where it is about the lasting pattern.
     spread *= np.sqrt(_trend(doubt[anchors], lasting, doubt))
     mean, variance = _matching(transform, centre, spread)

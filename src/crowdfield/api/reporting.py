@@ -8,7 +8,7 @@ import pandas as pd
 
 from crowdfield.api import predicting
 from crowdfield.api.output import Output
-from crowdfield.api.period_means import affordable, evenly
+from crowdfield.api.period_means import affordable, evenly, hastened
 from crowdfield.errors import InputError
 from crowdfield.outputs.files import PathLike, known_suffix
 from crowdfield.outputs.findings import worst_first
@@ -75,7 +75,7 @@ def _maps(
     grid = replace(Grid.of(north_up(main)), data_crs=output.roles.crs or "")
     grid = coarser(grid, min(affordable(output, len(steps))[0], _MOST_FRAME_CELLS))
     question = Question(list(clock.moments(steps)), None, main.attrs.get("above"), features)
-    return main, make_map(output, grid, question, rng)
+    return main, make_map(replace(output, result=hastened(output.result)), grid, question, rng)
 
 
 def _curves(output: Output) -> pd.DataFrame:
