@@ -1,4 +1,5 @@
 import json
+import sys
 
 import numpy as np
 import pandas as pd
@@ -123,6 +124,13 @@ def test_the_regressor_passes_scikit_learns_checks():
     from sklearn.utils.estimator_checks import check_estimator
 
     check_estimator(crowdfield.CrowdRegressor(), on_skip=None)
+
+
+def test_the_regressor_names_its_extra(monkeypatch):
+    monkeypatch.delitem(sys.modules, "crowdfield.api.regressor", raising=False)
+    monkeypatch.setitem(sys.modules, "sklearn.base", None)
+    with pytest.raises(ImportError, match=r"crowdfield\[sklearn\]"):
+        crowdfield.CrowdRegressor()
 
 
 def test_the_regressor_corrects_observers_in_a_pipeline(ratings):
