@@ -25,16 +25,15 @@ def predict(
     check_question(level, above)
     table = prepare_points(points, output.roles)
     result, at = locate(output, table)
-    moments: tuple[Floats, Floats]
     if not len(at):
-        moments = np.zeros(0), np.zeros(0)
+        mean, variance = np.zeros((2, 0))
     elif observer is None:
-        moments = result.surface.predict(at)
+        mean, variance = result.surface.predict(at)
     else:
         names = [CONDITION + name for name in output.roles.conditions]
         given = table.reindex(columns=names).to_numpy(float) if set(names) & set(table) else None
-        moments = result.predict_report(output.position(observer), at, given)
-    return pd.DataFrame(result.transform.summarise(*moments, level, above), table.index)
+        mean, variance = result.predict_report(output.position(observer), at, given)
+    return pd.DataFrame(result.transform.summarise(mean, variance, level, above), table.index)
 
 
 def sample(output: Output, points: Any, count: int, rng: np.random.Generator) -> pd.DataFrame:
