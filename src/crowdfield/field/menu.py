@@ -10,6 +10,7 @@ from crowdfield.field.space import Space
 
 Move = Callable[[Kernel], list[Kernel]]
 _SMOOTHNESS = kernels.SHAPES[:4]
+_RESOLVED = 2.0  # the shortest length, in spacings of the places
 _SCALE_APART = 8.0  # a second component starts this much longer or shorter than the first
 
 
@@ -19,6 +20,10 @@ class Menu:
 
     start: Kernel
     moves: tuple[Move, ...] = ()
+
+    def again(self) -> "Menu":
+        """What can be reconsidered later. The other moves would add the same terms twice."""
+        return replace(self, moves=tuple(move for move in self.moves if move is _smoothness))
 
 
 def lasting(space: Space, nugget: bool) -> Menu:
@@ -56,9 +61,11 @@ def level(space: Space) -> Menu:
     start = kernels.matern(1.5, 10.0, space.time).named("level") + kernels.constant().named("mean")
     moves: list[Move] = [_smoothness]
     if day > 2:
-        cycle = kernels.squared_exponential(1.5, space.time_of_day)
-        cycle *= kernels.matern(1.5, 5 * day, space.time) * 0.3
-        moves.insert(0, partial(_with, cycle.named("daily cycle")))
+        shape = Factor("squared_exponential", space.time_of_day)  # a few harmonics of the day
+        cycle = Term(
+            0.2, (shape, Factor("matern32", space.time, (10 * day,), 2 * day)), "daily cycle"
+        )
+        moves.insert(0, partial(_with, Kernel((cycle,))))
     return Menu(start, tuple(moves))
 
 
@@ -66,7 +73,7 @@ def anomaly(space: Space) -> Menu:
     """For what differs from place to place and passes."""
     shape = _spatial(space)
     start = (shape * kernels.matern(0.5, 3.0, space.time)).named("anomaly")
-    return Menu(start, (_smoothness, _persistence, _second_scale))
+    return Menu(start, (_persistence, _smoothness, _second_scale))
 
 
 def moving(space: Space, nugget: bool) -> Menu:
@@ -80,7 +87,7 @@ def moving(space: Space, nugget: bool) -> Menu:
 
 def _spatial(space: Space) -> Kernel:
     """Below the places' spacing, a component would only pass off observers' errors as truth."""
-    spacing = 0.0 if space.places is None else space.places.spacing
+    spacing = 0.0 if space.places is None else _RESOLVED * space.places.spacing
     return Kernel(
         (Term(1.0, (Factor("matern32", space.place or space.lasting, (0.5,), spacing),)),)
     )

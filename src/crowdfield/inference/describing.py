@@ -35,14 +35,12 @@ def kernel_lines(kernel: Kernel, space: Space, transform: Transform) -> dict[str
             name = {"own": "fine-scale variation"}.get(
                 term.name, term.name or f"component {index + 1}"
             )
-            lines[name] = "; ".join([f"sd {unit * term.variance**0.5:.3g}", *filter(None, lengths)])
+            lines[name] = "; ".join([f"sd {unit * term.variance**0.5:.3g}", *lengths])
     return lines
 
 
 def _lengths(factor: Factor, space: Space) -> str:
     columns, lengths, shape = factor.columns or (), np.array(factor.lengths), _SHAPES[factor.shape]
-    if columns == space.time_of_day:
-        return ""
     if columns == space.time and space.clock is not None:
         return f"{shape} over {duration(lengths[0] * space.clock.step)}"
     if space.places is not None and columns in (space.place, space.directions):

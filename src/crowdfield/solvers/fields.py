@@ -102,7 +102,7 @@ class PlainField:
             rows = replace(rows, y=cleaned, effects=None, effect_variance=None)
         objective = Objective(self.solver, rows, scale_noise)
         if effort is Effort.FORM:
-            learned = objective.choose(self._untried(), learned)
+            learned, self.menu = objective.choose(self.menu, learned), self.menu.again()
         else:
             learned = objective.maximise(learned, tolerance=0.1)
         self.kernel, self.noise_scale = learned.kernel, learned.noise_scale
@@ -110,11 +110,6 @@ class PlainField:
         # Many effects are taken as known anyway, and a small step in the kernel hardly moves them.
         many = given.effects is not None and given.effects.shape[1] > self.solver.most_integrated
         return rows if many and not first else given
-
-    def _untried(self) -> Menu:
-        """The form is chosen once: a second pass would add the same terms again."""
-        menu, self.menu = self.menu, replace(self.menu, moves=())
-        return menu
 
     def _merge_close_sites(self, noise: float) -> None:
         """Go exact if the field is so smooth that a few merged sites say as much as all of them."""

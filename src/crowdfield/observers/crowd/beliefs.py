@@ -14,6 +14,7 @@ from crowdfield.observers.crowd.findings import findings
 from crowdfield.observers.crowd.ledger import Ledger
 from crowdfield.observers.crowd.memory import Memory
 from crowdfield.observers.crowd.population import first_population
+from crowdfield.observers.crowd.start import neighbours_view
 from crowdfield.observers.crowd.step import first_opinion, global_step, regauge, with_ring
 from crowdfield.observers.faults import collusion
 from crowdfield.solvers.base import Surface
@@ -62,14 +63,13 @@ class CrowdBeliefs:
     def refine(self, field: Field, turn: int) -> bool:
         if self.memory and turn == 0:
             return self._resume(field, self.memory)
-        before, stated = self.ledger.others.mean, self.data.stated is not None
-        effort = Effort.FORM if turn == FORM_TURN else Effort.PARAMETERS
-        others = field.solve(self.rows(), effort, scale_noise=turn == 0 or not stated).from_others()
+        before = self.ledger.others.mean
         if turn == 0:
-            self.opinion = replace(self.opinion, noise=self.opinion.noise * field.noise_scale)
-            typical = self.population.noise * (1.0 if stated else field.noise_scale)
-            self.population = replace(self.population, noise=typical)
-        if turn in (0, FORM_TURN):
+            others = self._first_view(field)
+        else:
+            effort = Effort.FORM if turn in (FORM_TURN, FORM_TURN + 2) else Effort.PARAMETERS
+            others = field.solve(self.rows(), effort, self.data.stated is None).from_others()
+        if turn <= FORM_TURN:  # the kernel decides who is near
             self._meet(field)
         self._see(others)
         if turn == 0:
@@ -81,6 +81,27 @@ class CrowdBeliefs:
             self._form(self._moving_rings())
             self.shared_error = self._shared_error()
         return turn > FORM_TURN and self._moved(before) < _SETTLED
+
+    def _first_view(self, field: Field) -> Others:
+        data, ledger, noise = self.data, self.ledger, self.opinion.noise
+        if data.space.place and not ledger.single and data.stated is None:
+            self._meet(field)
+            if (
+                ledger.neighbours is not None
+                and np.mean(ledger.neighbours >= 0) > 0.9
+                and ledger.neighbours.shape[1] > 3
+            ):
+                y = data.y - ledger.each(self.opinion.prior_bias)
+                others, typical = neighbours_view(data, y, ledger.neighbours, ledger.step)
+                self._rescale(noise + typical - _FIRST_NOISE, typical / _FIRST_NOISE)
+                return others
+        others = field.solve(self.rows(), Effort.PARAMETERS).from_others()
+        self._rescale(noise * field.noise_scale, field.noise_scale if data.stated is None else 1.0)
+        return others
+
+    def _rescale(self, noise: Floats, typical: float) -> None:
+        self.opinion = replace(self.opinion, noise=noise)
+        self.population = replace(self.population, noise=self.population.noise * typical)
 
     def _resume(self, field: Field, memory: Memory) -> bool:
         """The first turn of an update, on the kernel and the opinions of the earlier fit."""

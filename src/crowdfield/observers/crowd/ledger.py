@@ -1,5 +1,6 @@
 """The local step: readings against what the other observers imply, summed for each observer."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +18,7 @@ from crowdfield.solvers.rows import IGNORED, Others, Rows, indicator
 
 _FEWEST_FOR_WILD = 5  # with fewer readings, a wild one cannot be told from a noisy observer
 _CLIP = 25.0  # squared standard scores
+_WORTH_CORRECTING = 0.5  # of the variance of a sound error
 _TEAM_VARIANCE = 1.0
 _ISOLATION = 20.0  # times the usual distance to the nearest other observer
 
@@ -282,7 +284,30 @@ class Ledger:
             self.stuck | self.each(opinion.dropped), IGNORED, np.minimum(variance, IGNORED)
         )
 
+    def _worth_correcting(self, opinion: Opinion, population: Population) -> Opinion:
+        """The opinion without the corrections that are small beside the noise.
+
+        Those are often the neighbours' errors, and neighbours corrected towards each other would
+        keep them for good.
+        """
+        centre = population.centres[opinion.team]
+        own = opinion.coefficients - centre
+        own[:, -1] = 0
+        part = self.shape(replace(opinion, coefficients=own))
+        mean = self.data.mean(part)
+        size = np.maximum(self.data.mean(part**2) - mean**2, 0)
+        usual = population.noise[opinion.team] + self.data.mean(self.doubt(opinion))
+        left = 1 / (1 + (size / usual / _WORTH_CORRECTING) ** 2)
+        return replace(
+            opinion,
+            coefficients=opinion.coefficients - left[:, None] * own,
+            prior_bias=opinion.prior_bias + left * mean,
+            noise=opinion.noise + left**2 * size,
+        )
+
     def rows(self, opinion: Opinion, population: Population) -> Rows:
+        if self.data.space.place and self.faults:
+            opinion = self._worth_correcting(opinion, population)
         truth, gain = self.regauged(opinion, population)
         variance = self.row_variance(opinion, population)
         y = (

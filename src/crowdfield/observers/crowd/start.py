@@ -1,0 +1,32 @@
+"""A first view from the others that needs no kernel: the median of the nearest readings.
+
+A kernel learned from unjudged records would take each sensor's own slow error for a small-scale
+feature of the field.
+"""
+
+import numpy as np
+
+from crowdfield.arrays import Floats, Ints, chunks, means, robust_sd
+from crowdfield.observers.base import Observations
+from crowdfield.solvers.rows import Others
+
+
+def neighbours_view(
+    data: Observations, y: Floats, neighbours: Ints, step: Ints | None
+) -> tuple[Others, float]:
+    """The view, and the variance of a typical reading's noise."""
+    level = np.zeros(len(y))
+    if step is not None:  # so that neighbours at other steps compare
+        level = means(step, y)[step]
+        level = means(step, y - data.mean(y - level)[data.observer])[step]
+    local, middle = (y - level).astype(np.float32), neighbours.shape[1] // 2
+    mean = level
+    for part in chunks(len(y), 2**16):
+        near = np.where(neighbours[part] < 0, 0, local[neighbours[part]])
+        mean[part] += np.sort(near, axis=1)[:, middle - 1 : middle + 1].mean(axis=1)
+    offset = data.mean(y - mean)
+    scatter = data.mean((y - mean - offset[data.observer]) ** 2)
+    # What is left is put down half to the reading and half to the view.
+    noise = max(float(np.quantile(scatter, 0.3)) / 2, 1e-8)
+    shared = np.full(len(y), robust_sd(offset) ** 2 / 2)
+    return Others(mean, noise + shared, shared), noise
