@@ -244,3 +244,49 @@ def test_small_files_that_unpack_hugely_are_refused(save, monkeypatch):
         read(save("[" * 50_000))
     with pytest.raises(InputError, match=r"grid cells.*Coarsen it"):
         limits.check("grid_cells", 1e12, "Coarsen it.")
+
+
+@pytest.mark.parametrize(
+    "dates",
+    [
+        "2024-03-12,2024-03-13",
+        "12.03.2024,13.03.2024",
+        "3/12/24,3/13/24",
+        "12 Mar 2024,13 Mar 2024",
+    ],
+)
+def test_a_column_for_each_date(save, dates):
+    wide = save(f"sensor,lon,lat,built 2019,{dates}\n007,11,48,1,1.5,2\n7,12,49,0,,4\n", "wide.csv")
+    long = save(
+        "sensor,lon,lat,time,value\n"
+        "007,11,48,2024-03-12,1.5\n007,11,48,2024-03-13,2\n7,12,49,2024-03-13,4\n"
+    )
+    assert_frame_equal(prepare(wide)[0].used, prepare(long)[0].used)
+    assert list(read(wide, where="time>=2024-03-13")["value"]) == [2, 4]
+
+
+def test_dates_as_headings_are_not_guessed_at(save):
+    path = save("sensor,lon,lat,03/04/2024,04/04/2024\na,11,48,1,2\n")
+    with pytest.raises(InputError, match="--dayfirst"):
+        prepare(path)
+    assert list(prepare(path, dayfirst=True)[0].used["time"].dt.day) == [3, 4]
+    assert list(prepare(path, value="03/04/2024")[0].used["value"]) == [1]
+
+
+@pytest.mark.parametrize(
+    ("lon", "lat"),
+    [
+        ("11.5°W", "48.26°N"),
+        ("W 11,5", "n48,26"),
+        ("-11.5°", "48.26"),
+        ("11°30'W", "48° 15\u2032 36\u2033 N"),
+    ],
+)
+def test_coordinates_as_an_atlas_writes_them(save, lon, lat):
+    used = prepare(save(f"sensor;lon;lat;value\na;{lon};{lat};1\nb;11°61'W;48;2\n"))[0].used
+    assert used[["x", "y"]].to_numpy().tolist() == [pytest.approx([-11.5, 48.26])]
+
+
+def test_compass_letters_show_swapped_coordinates(save):
+    with pytest.raises(InputError, match=r"line 2, column 'lon': '48°N' is a latitude"):
+        prepare(save("sensor,lon,lat,value\na,48°N,11°E,1\n"))

@@ -93,6 +93,7 @@ def load(data: Any, options: Options) -> Source:
         None if table is None else open_table(table, side)
         for table in (options.stations, options.items)
     )
+    reshaping.stack_dates(source, options)
     reshaping.lengthen(source, options, stations)
     reshaping.blank_codes(source, options)
     for role, table in (("observer", stations), ("item", items)):

@@ -10,6 +10,7 @@ from crowdfield.arrays import Flags, Floats
 from crowdfield.errors import InputError
 from crowdfield.tables import columns, places, times
 from crowdfield.tables.cells import as_ids, as_text, compound_ids
+from crowdfield.tables.degrees import with_degrees
 from crowdfield.tables.messages import first_cell, flag, quote
 from crowdfield.tables.numbers import as_numbers, is_blank
 from crowdfield.tables.readings import Roles
@@ -28,9 +29,11 @@ class Parser:
         self.dayfirst = options.dayfirst
         self.notes: list[str] = []
 
-    def numbers(self, name: str, role: str, *, required: bool = True) -> Floats:
+    def numbers(self, name: str, role: str, *, required: bool = True, compass: str = "") -> Floats:
         column = self.table[name]
         numbers = as_numbers(column, self.decimal)
+        if compass and np.isnan(numbers).any():
+            numbers = with_degrees(numbers, column, compass)
         if np.isfinite(numbers).all():
             return numbers
         blank = is_blank(column)
@@ -59,7 +62,10 @@ class Parser:
     def place(self, roles: Roles, target: Roles) -> dict[str, Any]:
         """The places that `roles` describes, in the system of `target`."""
         assert roles.place
-        x, y = (self.numbers(name, "place") for name in roles.place)
+        x, y = (
+            self.numbers(name, "place", compass=letters if roles.geographic else "")
+            for name, letters in zip(roles.place, ("EW", "NS"), strict=True)
+        )
         cells = self.table[roles.place[0]], self.table[roles.place[1]]
         if roles.geographic:
             self.reject(places.off_the_globe(x, y, cells), cells[1], "place out of range")

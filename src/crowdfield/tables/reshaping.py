@@ -17,10 +17,13 @@ from crowdfield.tables.messages import count, first_cell, flag, listing, quote
 from crowdfield.tables.numbers import as_numbers, is_blank
 from crowdfield.tables.source import SET_ASIDE, Options, Source
 from crowdfield.tables.times import read_stamps, to_utc
+from crowdfield.tables.typed import type_times
 
 ORDERS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 CONDITION = re.compile(r"(.+?)(!=|==|>=|<=|=|>|<)(.*)", re.DOTALL)
 FEWEST_WIDE = 3  # two columns of numbers are more likely two quantities than two observers
+FEWEST_DATES = 2
+DATED = re.compile(r"(?<!\d)(?:19|20)\d\d(?!\d)|^\d\d?[./]\d\d?[./]\d\d$")  # it names a year
 CORNER = "unnamed 0"
 WHERE_OR_WHEN = ("lon", "lat", "x", "y", "time")
 
@@ -64,14 +67,41 @@ def lengthen(source: Source, options: Options, stations: Source | None) -> None:
             return
     if not observers:
         raise InputError(f"No column of {listing(names)} holds an observer's numbers.")
-    limits.check("rows", len(source.table) * len(observers))
-    cells = source.table[observers].to_numpy().ravel()
-    row, column = np.divmod(np.flatnonzero(pd.notna(cells)), len(observers))
-    long = source.table.drop(columns=observers).iloc[row]
     observer, value = (as_list(options.observer) or ["observer"])[0], (values or ["value"])[0]
-    added = {str(observer): np.array(observers, object)[column], str(value): cells[pd.notna(cells)]}
-    source.table = long.assign(**added)
+    _stack(source, observers, str(observer), str(value))
     source.notes.append(f"The table is wide: each of {listing(observers)} is an observer.")
+
+
+def stack_dates(source: Source, options: Options) -> None:
+    """Turn a column for each date into a row for each reading."""
+    names, values = source.columns, as_list(options.value)
+    named = [columns.lookup(names, name) for name in [*values, *options.spoken_for]]
+    dated = [name for name in names if DATED.search(name) and name not in named]
+    if options.wide is False or source.quantities or len(dated) < FEWEST_DATES:
+        return
+    if any(named[: len(values)]) or columns.usual_for(names, "value", "time"):
+        return
+    # The order of day and month is settled later, as for any column of times.
+    headings = pd.Series(dated)
+    either = [np.isnat(read_stamps(headings, dayfirst).clock) for dayfirst in (True, False)]
+    dated = headings[~(either[0] & either[1])].tolist()
+    if len(dated) < FEWEST_DATES:
+        return
+    if names[0] == CORNER and not columns.usual_for(names, "observer"):
+        source.table = source.table.rename(columns={CORNER: "observer"})
+    _stack(source, dated, "time", str((values or ["value"])[0]))
+    if source.from_files:
+        source.table["time"] = type_times(source.table["time"], options.dayfirst).array
+    source.notes.append(f"The table is wide: each of {listing(dated)} is a time.")
+
+
+def _stack(source: Source, wide: list[str], key: str, value: str) -> None:
+    """A row for each filled cell of the `wide` columns, with the column's name under `key`."""
+    limits.check("rows", len(source.table) * len(wide))
+    cells = source.table[wide].to_numpy().ravel()
+    row, column = np.divmod(np.flatnonzero(pd.notna(cells)), len(wide))
+    added = {key: np.array(wide, object)[column], value: cells[pd.notna(cells)]}
+    source.table = source.table.drop(columns=wide).iloc[row].assign(**added)
 
 
 def blank_codes(source: Source, options: Options) -> None:
