@@ -105,9 +105,14 @@ def make_map(
             "No cell of the map has all its features. Check that the rasters cover the bounds."
         )
     times = clock.moments(when.steps) if clock and when.separate else None
-    return grid.dataset(
+    dataset = grid.dataset(
         layers, value=output.roles.value, times=times, time_label=label, above=question.above
     )
+    if clock is not None:
+        first, last = clock.moments(np.array([when.steps.min(), when.steps.max()]))
+        dataset.attrs["time_coverage_start"] = first.isoformat()
+        dataset.attrs["time_coverage_end"] = last.isoformat()
+    return dataset
 
 
 def coarser(grid: Grid, cells: float) -> Grid:

@@ -9,7 +9,9 @@ import pandas as pd
 from crowdfield.api import predicting
 from crowdfield.api.output import Output
 from crowdfield.api.period_means import affordable, evenly, hastened
+from crowdfield.arrays import Floats
 from crowdfield.errors import InputError
+from crowdfield.field.clock import Clock
 from crowdfield.outputs.files import PathLike, known_suffix
 from crowdfield.outputs.findings import worst_first
 from crowdfield.outputs.report import write_report
@@ -54,6 +56,7 @@ def report(
         frames=frames,
         crs=roles.crs,
         geographic=roles.geographic,
+        timezone=roles.timezone,
         outline=outline,
         anonymous=anonymous,
     )
@@ -68,14 +71,27 @@ def _maps(
 
     if main is None:
         main = make_map(output, grid_for([output]), Question(features=features), rng)
-    steps, clock = output.result.steps, output.result.space.clock
-    if clock is None:
+    clock = output.result.space.clock
+    if clock is None or len(steps := _frame_steps(output, clock, main)) < 2:
         return main, None
-    steps = steps[evenly(len(steps), _MOST_FRAMES)]
     grid = replace(Grid.of(north_up(main)), data_crs=output.roles.crs or "")
     grid = coarser(grid, min(affordable(output, len(steps))[0], _MOST_FRAME_CELLS))
     question = Question(list(clock.moments(steps)), None, main.attrs.get("above"), features)
     return main, make_map(replace(output, result=hastened(output.result)), grid, question, rng)
+
+
+def _frame_steps(output: Output, clock: Clock, main: "xr.Dataset") -> Floats:
+    """Steps spread over the main map's period. The highest is among them, so events show."""
+    steps, used = output.result.steps, output.readings.used
+    if "time_coverage_start" in main.attrs:
+        ends = [main.attrs[f"time_coverage_{end}"] for end in ("start", "end")]
+        first, last = clock.position(pd.Series(pd.to_datetime(ends, utc=True, format="ISO8601")))
+        steps = steps[(first - 0.5 <= steps) & (steps <= last + 0.5)]
+    if len(steps) <= _MOST_FRAMES:
+        return steps
+    levels = used["value"].groupby(clock.snapped(used["time"])).median()
+    levels = levels.reindex(steps, method="nearest")
+    return np.union1d(steps[evenly(len(steps), _MOST_FRAMES - 1)], levels.idxmax())
 
 
 def _curves(output: Output) -> pd.DataFrame:

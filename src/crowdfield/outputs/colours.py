@@ -7,6 +7,7 @@ from crowdfield.arrays import Floats
 INK = "#1c2733"
 BLANK = "#eef1f4"  # where the data say nothing
 COLOUR_MAPS = {"mean": "viridis", "sd": "magma_r", "p_above": "cividis"}
+_LOW_END = 0.15  # of a colour bar
 
 # Okabe and Ito's palette has too few colours for the verdicts, so each has its own shape too.
 VERDICT_MARKS = {
@@ -24,6 +25,12 @@ VERDICT_MARKS = {
     "colluding": ("#cc79a7", "cross"),
     "unchecked": ("#999999", "circle"),
 }
+
+
+def colour_power(values: Floats) -> float:
+    """1; or 0.5 to spread the colours over the low end, where a plume would leave the rest dark."""
+    (low, high), finite = colour_range(values), values[np.isfinite(values)]
+    return 0.5 if finite.size and np.median(finite) < low + _LOW_END * (high - low) else 1.0
 
 
 def colour_range(values: Floats) -> tuple[float, float]:

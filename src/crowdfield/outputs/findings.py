@@ -31,11 +31,12 @@ _FEW_CHECKS = 30
 def findings(summary: Summary, observers: pd.DataFrame, noun: str = "observer") -> list[str]:
     """What was read and whom to trust. `noun` is what to call an observer."""
     read = summary["read"]
-    aside = read["rows"] - read["used"]
+    aside, trusted = read["rows"] - read["used"], read.get("references")
     sentences = [
         f"The estimate of {summary['value']} rests on {counted(read['used'], 'reading')} from "
         f"{counted(read['observers'], noun)}"
-        + (f"; {aside:,} more could not be used." if aside else "."),
+        + (f"; {aside:,} more could not be used." if aside else ".")
+        + (f" Its scale is set by {counted(trusted, 'reference reading')}." if trusted else ""),
         _verdicts(observers["verdict"], noun),
     ]
     faulty = observers[observers["verdict"].isin(list(FAULTS))]
@@ -43,7 +44,9 @@ def findings(summary: Summary, observers: pd.DataFrame, noun: str = "observer") 
         worst = worst_first(faulty).iloc[0]
         reason = str(worst["reason"]).rstrip(".")
         sentences.append(f"Look first at {label(worst.name)} ({worst['verdict']}): {reason}.")
-    return [*sentences, interval_finding(summary)]
+    unseen = f" An error that every {noun} shares would not show in this."
+    by_crowd = (summary.get("intervals") or {}).get("count") and not trusted
+    return [*sentences, interval_finding(summary) + (unseen if by_crowd else "")]
 
 
 def _verdicts(verdicts: pd.Series, noun: str) -> str:
@@ -85,10 +88,14 @@ def interval_finding(summary: Summary) -> str:
 
 
 def worst_first(observers: pd.DataFrame) -> pd.DataFrame:
-    """Faulty observers, then unchecked ones, then the rest; each by rising trust."""
+    """Faulty observers, then unchecked ones, then the rest; each by rising trust.
+
+    Among those with the same trust to two places, the one with most readings matters most.
+    """
     verdict = observers["verdict"]
     tier = np.select([verdict.isin(list(FAULTS)), verdict == "unchecked"], [0, 1], 2)
-    return observers.iloc[np.lexsort([observers["trust"].to_numpy(float), tier])]
+    trust, readings = (observers[name].to_numpy(float) for name in ("trust", "readings"))
+    return observers.iloc[np.lexsort([trust, -readings, trust.round(2), tier])]
 
 
 def label(identifier: Any) -> str:

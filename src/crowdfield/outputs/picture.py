@@ -3,22 +3,23 @@
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.offsetbox import AnchoredOffsetbox
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 
 from crowdfield.errors import InputError
 from crowdfield.outputs import geography
-from crowdfield.outputs.colours import BLANK, COLOUR_MAPS, INK, colour_range
+from crowdfield.outputs.colours import BLANK, COLOUR_MAPS, INK, colour_power, colour_range
 from crowdfield.outputs.grids import Grid, masked
 from crowdfield.outputs.outlines import coast
 
 _PANEL_INCHES = 5.0
-_TRIMMINGS_INCHES = 1.5  # titles, ticks and the colour bar
+_TRIMMINGS_INCHES = 1.9  # titles, ticks and the colour bar
 
 
 def draw_map(dataset: xr.Dataset) -> Figure:
-    """The mean and its standard deviation side by side, blank where the data say nothing."""
+    """The mean, its sd and any chance of exceeding a limit, blank where the data say nothing."""
     when = dataset.attrs.get("time_label", "")
     if "time" in dataset.dims:
         if dataset.sizes["time"] > 1:
@@ -31,19 +32,24 @@ def draw_map(dataset: xr.Dataset) -> Figure:
     west, south, east, north = grid.bounds
     stretch = geography.aspect(grid.crs, grid.middle[1])
     tallness = float(np.clip(stretch * (north - south) / (east - west), 0.3, 1.6))
-    size = 2 * _PANEL_INCHES + 1, _PANEL_INCHES * tallness + _TRIMMINGS_INCHES
+    titles = {"mean": "Estimate", "sd": "Uncertainty (standard deviation)"}
+    if "p_above" in dataset and "above" in dataset.attrs:
+        titles["p_above"] = f"Chance above {dataset.attrs['above']:g}"
+    size = len(titles) * _PANEL_INCHES + 1, _PANEL_INCHES * tallness + _TRIMMINGS_INCHES
     figure = Figure(size, dpi=150, layout="constrained")
     figure.suptitle(dataset.attrs.get("value", ""), parse_math=False, fontweight="bold")
     figure.supxlabel(when, parse_math=False, fontsize=9)
 
     lines = coast(grid)
-    titles = {"mean": "Estimate", "sd": "Uncertainty (standard deviation)"}
-    for axes, (layer, name) in zip(figure.subplots(1, 2), titles.items(), strict=True):
+    for axes, (layer, name) in zip(figure.subplots(1, len(titles)), titles.items(), strict=True):
         values = masked(dataset, layer).values
-        image = axes.imshow(
-            values, COLOUR_MAPS[layer], extent=(west, east, south, north), aspect=stretch
+        chance = layer == "p_above"
+        norm = (
+            PowerNorm(1, 0, 1) if chance else PowerNorm(colour_power(values), *colour_range(values))
         )
-        image.set_clim(*colour_range(values))
+        image = axes.imshow(
+            values, COLOUR_MAPS[layer], norm, extent=(west, east, south, north), aspect=stretch
+        )
         axes.plot(*lines.T, color="white", linewidth=1.6, alpha=0.5)  # shows on dark colours
         axes.plot(*lines.T, color=INK, linewidth=0.6)
         axes.set(title=name, xlim=(west, east), ylim=(south, north), facecolor=BLANK)
@@ -51,7 +57,8 @@ def draw_map(dataset: xr.Dataset) -> Figure:
         axes.locator_params(nbins=5)
         axes.tick_params(labelsize=8)
         axes.add_artist(_scale_bar(axes, grid))
-        figure.colorbar(image, ax=axes, location="bottom", extend="both", shrink=0.8, pad=0.03)
+        extend = "neither" if chance else "both"
+        figure.colorbar(image, ax=axes, location="bottom", extend=extend, shrink=0.8, pad=0.03)
     return figure
 
 

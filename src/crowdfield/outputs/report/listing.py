@@ -90,7 +90,7 @@ def reading_series(
 ) -> dict[str, Any]:
     """Each observer's readings beside what the others imply; `track` adds where each was taken."""
     columns = {n: readings[n].to_numpy(float) for n in ("value", "expected", "expected_sd")} | track
-    timed = "time" in readings and readings["time"].nunique() > 1
+    timed = "time" in readings and _has_series(readings["time"], rows)
     wanted = np.array([len(own) for own in rows])
     allowed = packing.allowances(
         np.minimum(wanted, _MOST_READINGS_EACH),
@@ -113,6 +113,12 @@ def reading_series(
         times = seconds(readings["time"])[np.concatenate(kept)].astype(np.int64)
         series["gaps"] = np.diff(times, prepend=0).tolist()
     return series
+
+
+def _has_series(times: pd.Series, rows: list[Ints]) -> bool:
+    """Whether anyone reported at two times. In a snapshot, each has a stamp of its own."""
+    instants = seconds(times)
+    return any(len(own) and instants[own[0]] < instants[own[-1]] for own in rows)
 
 
 def _sample(departure: Floats, most: int) -> Ints:

@@ -10,7 +10,7 @@ from plotly.colors import get_colorscale
 
 from crowdfield.arrays import Floats, Ints
 from crowdfield.outputs import geography, outlines
-from crowdfield.outputs.colours import COLOUR_MAPS, colour_range
+from crowdfield.outputs.colours import COLOUR_MAPS, colour_power, colour_range
 from crowdfield.outputs.findings import counted, figure, percent
 from crowdfield.outputs.grids import Grid, make_grid, masked, north_up
 from crowdfield.outputs.report import privacy
@@ -57,6 +57,9 @@ class MapView:
         """A map's layers as rows of numbers: one frame, or one for each of its times."""
         dataset, timed = north_up(dataset), "time" in dataset.dims
         dataset = self._fit_on_page(dataset if timed else dataset.expand_dims("time"), timed)
+        _, _, sampled = str(dataset.attrs.get("time_label", "")).partition("; ")
+        if sampled:
+            self._thinned.append(f"The mean over the period is approximate: it was {sampled}.")
         grid = Grid.of(dataset)
         layers = {}
         for name in COLOUR_MAPS:
@@ -66,6 +69,7 @@ class MapView:
                 layers[name] = {
                     "frames": numbers(values, 1.0 if chance else None),
                     "range": (0, 1) if chance else colour_range(values),
+                    "power": 1 if chance else colour_power(values),
                     "ranges": [(0, 1) if chance else colour_range(frame) for frame in values],
                 }
         return {

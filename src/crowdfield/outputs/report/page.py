@@ -30,6 +30,7 @@ def write_report(
     frames: "xr.Dataset | None" = None,
     crs: str | None,
     geographic: bool,
+    timezone: str = "UTC",
     outline: Any = None,
     anonymous: bool = False,
 ) -> None:
@@ -99,8 +100,15 @@ def write_report(
         faulty=int(observers["verdict"].isin(list(FAULTS)).sum()),
         thinned=thinned,
         anonymous=anonymous,
+        timezone=timezone,
+        period=_period(readings["time"], timezone) if "time" in readings else "",
         coast=placed and outline is None and bool(content["map"]["lines"]["x"]),
     )
+
+
+def _period(times: pd.Series, timezone: str) -> str:
+    ends = pd.to_datetime([times.min(), times.max()], utc=True).tz_convert(timezone)
+    return " to ".join(dict.fromkeys(f"{end.day} {end.month_name()} {end.year}" for end in ends))
 
 
 def _item_finding(items: pd.DataFrame) -> str:

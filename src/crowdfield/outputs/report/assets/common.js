@@ -40,7 +40,11 @@ function columnFormat(values = []) {
 
 const whole = (number) => (number == null ? "–" : number.toLocaleString("en"));
 const share = (number) => (number == null ? "–" : number.toFixed(2));
-const stamp = (seconds) => new Date(seconds * 1000).toISOString().slice(0, 19).replace("T", " ");
+
+// Times are shown in the fit's zone, wherever the page is read. Swedish spells them as ISO does.
+const ZONE = document.body.dataset.zone;
+const clock = new Intl.DateTimeFormat("sv", { timeZone: ZONE, dateStyle: "short", timeStyle: "medium" });
+const stamp = (seconds) => clock.format(seconds * 1000);
 const minute = (seconds) => (seconds == null ? "–" : stamp(seconds).slice(0, -3));
 
 function extent(...lists) {

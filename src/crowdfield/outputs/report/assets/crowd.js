@@ -38,8 +38,8 @@ function showFaults(report) {
   showTable("fault-table", [
     { title: capitalised(noun), values: faults.observer.map((i) => observers.name[i]), kind: "name" },
     { title: "Kind", values: faults.kind, kind: "verdict-cell", show: (kind) => verdictBadge(report, kind) },
-    { title: "Since (UTC)", values: faults.since, kind: "time-cell", show: minute },
-    { title: "Until (UTC)", values: faults.until, kind: "time-cell", show: minute },
+    { title: `Since (${ZONE})`, values: faults.since, kind: "time-cell", show: minute },
+    { title: "Until", values: faults.until, kind: "time-cell", show: minute },
     { title: "Size", values: faults.size },
     { title: "Colluding group", values: faults.group, kind: "text" },
   ], "faults", faults.observer);

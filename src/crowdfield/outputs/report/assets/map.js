@@ -2,6 +2,7 @@
 "use strict";
 
 const FRAME_MILLISECONDS = 450;
+const MOST_SOUND_MARKERS = 1000; // more would hide the field
 
 async function showMap(report) {
   const { map, readings } = report;
@@ -10,6 +11,7 @@ async function showMap(report) {
   const slider = byId("time");
   const markers = verdictTraces(report, map.places.x, map.places.y);
   const ink = cssColour("--ink");
+  if (map.places.x.length > MOST_SOUND_MARKERS) byId("shown").value = "doubted";
   let layer = "mean";
   let chosen = null;
 
@@ -22,15 +24,16 @@ async function showMap(report) {
   function field() {
     if (!stops.length) return [];
     const { source, frame } = stops[slider?.value ?? 0];
-    const when = source.times ? `${minute(source.times[frame])} UTC` : source.label;
+    const when = source.times ? `${minute(source.times[frame])} ${ZONE}` : source.label.split(";")[0];
     if (slider) byId("time-label").textContent = when ? capitalised(when) : "Overall";
     const values = source.layers[layer];
     byId("colour-bar").hidden = !values;
     if (!values) return [];
     const [zmin, zmax] = byId("same-colours")?.checked ? values.range : values.ranges[frame];
-    showColourBar(captions[layer] + (when && !slider ? `, ${when}` : ""), map.colours[layer], zmin, zmax);
+    const colorscale = map.colours[layer].map(([at, colour]) => [at ** (1 / values.power), colour]);
+    showColourBar(captions[layer] + (when && !slider ? `, ${when}` : ""), colorscale, zmin, zmax);
     return [{
-      type: "heatmap", z: values.frames[frame], zmin, zmax, colorscale: map.colours[layer], showscale: false,
+      type: "heatmap", z: values.frames[frame], zmin, zmax, colorscale, showscale: false,
       x0: source.corner[0], dx: source.cell[0], y0: source.corner[1], dy: -source.cell[1],
       hoverongaps: false, hovertemplate: `${titles[layer]}: %{z}<extra></extra>`,
     }];
@@ -129,5 +132,5 @@ function showScaleBar([left, right], metresPerX) {
   const length = Number(([5, 2, 1].find((digit) => digit * power <= across / 4) * power).toPrecision(1));
   const bar = byId("scale-bar");
   bar.style.width = `${(100 * length) / across}%`;
-  bar.textContent = metresPerX === null ? `${length} units` : length >= 1000 ? `${length / 1000} km` : `${length} m`;
+  bar.textContent = metresPerX === null ? `${length >= 1 ? whole(length) : length} units` : length >= 1000 ? `${length / 1000} km` : `${length} m`;
 }

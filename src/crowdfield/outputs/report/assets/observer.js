@@ -67,7 +67,7 @@ function drawOverTime(report, observer, dots, expected, sd) {
     name: "fault", showlegend: order === 0,
   }));
   draw("time-chart", [band(x, edge(-2), edge(2)), others, { ...dots, x, hovertemplate }], {
-    xaxis: axis("Time (UTC)", { type: "date" }),
+    xaxis: axis(`Time (${ZONE})`, { type: "date" }),
     yaxis: axis(report.value),
     showlegend: true,
     shapes,
