@@ -16,7 +16,7 @@ FIT = (
     "reference model transform limits seed"
 )
 SIGNATURES = {
-    "fit": f"data * {FIT} progress {READ}",
+    "fit": f"data * {FIT} progress client folder {READ}",
     "read": f"paths * value observer item {READ}",
     "load": "path",
     "evaluate": "data * by folds baselines **",
@@ -44,7 +44,7 @@ SETTINGS = {
 DRAWING = "resolution bounds hours above raster"
 FLAGS = {
     "demo": "out seed json quiet",
-    "fit": f"out json quiet {FIT} {READ} {DRAWING} outline anonymous",
+    "fit": f"out scheduler json quiet {FIT} {READ} {DRAWING} outline anonymous",
     "update": f"out json quiet reference {READ} {DRAWING} outline anonymous",
     "predict": "out json level above observer sheet decimal dayfirst encoding",
     "map": f"out output json time {DRAWING} level crs",
@@ -61,7 +61,7 @@ def test_the_public_names():
         *("InputError", "models")
     }
     methods = {name.removeprefix("Fit.") for name in SIGNATURES if name.startswith("Fit.")}
-    tables = {"observers", "faults", "readings", "items", "summary", "outputs"}
+    tables = {"observers", "faults", "readings", "items", "summary", "outputs", "readings_folder"}
     assert {name for name in vars(crowdfield.Fit) if name[0] != "_"} == methods | tables
     assert set(crowdfield.models.__all__) == set(SETTINGS)
     for name, settings in SETTINGS.items():

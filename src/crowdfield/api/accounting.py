@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from crowdfield.api import discounting
 from crowdfield.api.output import Output, Recipe
 from crowdfield.tables import USED
 
@@ -14,6 +15,8 @@ def ledger(output: Output) -> pd.DataFrame:
     table = output.readings.table
     found = output.result.readings.reindex(pd.RangeIndex(len(table)))
     found.insert(0, "status", output.readings.status.array)
+    reason = discounting.reasons(output).reindex(found.index)
+    found["reason"] = reason.where(found["status"] == USED, found["status"].astype(object))
     return beside(table, found)
 
 
@@ -35,7 +38,7 @@ def summary(output: Output, recipe: Recipe) -> dict[str, Any]:
         "rows": len(readings.table),
         "used": len(readings.used),
         "observers": len(result.observers),
-        "set_aside": statuses[statuses > 0].drop(USED).to_dict(),
+        "set_aside": statuses[statuses > 0].drop(USED, errors="ignore").to_dict(),
         "sources": recipe.sources,
     }
     notes = [*recipe.notes, *readings.notes]
@@ -46,8 +49,8 @@ def summary(output: Output, recipe: Recipe) -> dict[str, Any]:
         {
             "model": recipe.settings.model.name,
             "value": output.roles.value,
-            "read": read,
-            **result.summary,
+            "read": read | result.summary.get("read", {}),  # a cluster counts for itself
+            **{key: part for key, part in result.summary.items() if key != "read"},
             "verdicts": result.observers["verdict"].astype(str).value_counts().to_dict(),
             "notes": notes + result.summary["notes"],
         }

@@ -1,6 +1,7 @@
 """`Fit`: what a user holds. Each method hands its job to a file of its own."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -10,8 +11,10 @@ import numpy as np
 import pandas as pd
 
 from crowdfield.api import accounting, predicting
+from crowdfield.api.cluster import stitched
 from crowdfield.api.output import Output, Recipe, whole_number
 from crowdfield.api.progress import Progress
+from crowdfield.api.storage import archive
 from crowdfield.errors import InputError
 from crowdfield.tables.messages import listing, quote
 
@@ -53,8 +56,22 @@ class Fit:
 
     @cached_property
     def readings(self) -> pd.DataFrame:
-        """Every input row with its status, what the others imply, its correction and weight."""
-        return self._stack(accounting.ledger)
+        """Every input row: its status, expected and corrected value, weight, and why it is low."""
+
+        def ledger(output: Output) -> pd.DataFrame:
+            if (folder := self[output.roles.value].readings_folder) is not None:
+                return pd.concat(
+                    map(pd.read_parquet, sorted(folder.glob("*.parquet"))), ignore_index=True
+                )
+            return accounting.ledger(output)
+
+        return self._stack(ledger)
+
+    @property
+    def readings_folder(self) -> Path | None:
+        """For a fit made on a cluster, the Parquet files from which `readings` is read."""
+        folder = stitched.folder_of(self._one()._outputs[0].result)
+        return folder and stitched.present(folder) / stitched.READINGS
 
     @cached_property
     def items(self) -> pd.DataFrame:
@@ -207,9 +224,9 @@ class Fit:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a file that `crowdfield.load` opens. It holds the readings too."""
-        from crowdfield.api.storage import archive
-
-        archive.write({"outputs": self._outputs, "recipe": self._recipe}, path)
+        for output in self._outputs:
+            stitched.copy_beside(output.result, Path(path).expanduser().resolve().parent)
+        archive.write({"outputs": _beside(self._outputs, Path()), "recipe": self._recipe}, path)
 
     def __repr__(self) -> str:
         from crowdfield.outputs.notebook import summary_text
@@ -248,8 +265,11 @@ def stack(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
 
 def load(path: str | PathLike[str]) -> Fit:
     """Open a file that `Fit.save` wrote, or a folder of results. Nothing in the file is run."""
-    from crowdfield.api.storage import archive
-
     path = Path(path).expanduser()
     path = path / MODEL_FILE if path.is_dir() else path
-    return archive.read(path, lambda content: Fit(content["outputs"], content["recipe"]))
+    home = path.resolve().parent
+    return archive.read(path, lambda saved: Fit(_beside(saved["outputs"], home), saved["recipe"]))
+
+
+def _beside(outputs: Sequence[Output], folder: Path) -> list[Output]:
+    return [replace(output, result=stitched.beside(output.result, folder)) for output in outputs]

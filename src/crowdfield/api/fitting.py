@@ -1,12 +1,14 @@
 """`fit`: from a table to the truth behind it."""
 
 from collections.abc import Mapping, Sequence
+from os import PathLike
 from typing import Any
 
 from crowdfield.api.fitted import Fit
 from crowdfield.api.gathering import gather
 from crowdfield.api.output import Output
 from crowdfield.api.progress import Progress, stages
+from crowdfield.errors import InputError
 from crowdfield.field.clock import Step
 from crowdfield.inference.infer import infer
 from crowdfield.inference.scale import Limits
@@ -42,6 +44,8 @@ def fit(
     limits: Limits = None,
     seed: int = 0,
     progress: Progress = False,
+    client: Any = None,
+    folder: str | PathLike[str] | None = None,
     stations: Any = None,
     items: Any = None,
     missing: Any = None,
@@ -78,12 +82,23 @@ def fit(
         seed: Seeds the random draws behind `sample`, `average`, `suggest` and period maps.
         progress: True prints the chosen columns and each stage on stderr. A function is called
             with each such line instead.
+        client: A Dask client, or its scheduler's address, to fit in tiles on a cluster.
+        folder: With `client`, a folder that all workers can write to, where the result stays. By
+            default a temporary one, which suits workers on this machine.
         stations, items, missing, where, wide, sheet, decimal, dayfirst, encoding: As for `read`.
 
     Raises:
         InputError: The input cannot be used. The message names the cause and the remedy.
     """
-    inputs, recipe = gather(**locals())
+    keywords = dict(locals())
+    if client is not None:
+        from crowdfield.api.cluster.fitting import fit_on_cluster
+
+        return Fit(*fit_on_cluster(**keywords))
+    if folder is not None:
+        raise InputError("folder is for a fit with client=. To keep any other fit, use its save().")
+    del keywords["client"], keywords["folder"]
+    inputs, recipe = gather(**keywords)
     with stages(progress) as stage:
         outputs = [
             Output(readings, trusted, infer(readings, trusted, recipe.settings, stage))

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from crowdfield.outputs.tables import write_json, write_table
 _SUMMARY = "summary.json"
 _OF_MAP = ("resolution", "bounds", "hours", "above", "features")
 _OF_PAGE = ("outline", "anonymous")
-_OPTIONAL = re.compile(r"(map|items|report)(-[\w-]*)?\.(tif|csv|html)")
+_OPTIONAL = re.compile(r"(map|items|readings|report)(-[\w-]*)?\.(tif|csv|html)|parts-[0-9a-f]{12}")
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,8 @@ class Folder:
         with stages(progress) as stage:
             stage("Writing the model and the tables")
             fit.save(self.path / MODEL_FILE)
-            for name in ("observers", "faults", "readings"):
+            in_parquet = fit[fit.outputs[0]].readings_folder is not None
+            for name in ("observers", "faults", *(() if in_parquet else ("readings",))):
                 write_table(getattr(fit, name), self.path / f"{name}.csv")
             if fit._outputs[0].roles.item is not None:
                 write_table(fit.items, self.path / "items.csv")
@@ -74,6 +76,7 @@ def results_folder(folder: PathLike, options: dict[str, Any]) -> Iterator[Folder
     with atomic_folder(folder) as staging:
         yield Folder(staging, options)
     for name in earlier - _optional_files(folder):
+        shutil.rmtree(folder / name, ignore_errors=True)
         with suppress(OSError):
             (folder / name).unlink()
 
@@ -82,6 +85,12 @@ def earlier_options(folder: Path) -> dict[str, Any]:
     """How a folder's map and report were drawn, so that an anonymous report stays so."""
     options = _recorded(folder, "options", dict)
     return {key: options[key] for key in (*_OF_MAP, *_OF_PAGE) if key in options}
+
+
+def with_rasters(model: Path, keywords: dict[str, Any]) -> dict[str, Any]:
+    """The keywords, with the rasters that a folder of results was mapped with, unless given."""
+    rasters = earlier_options(model).get("features", {}) | keywords.get("features", {})
+    return keywords | {"features": rasters} if rasters else keywords
 
 
 def _optional_files(folder: Path) -> set[str]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from crowdfield.api.cluster.stitched import folder_of
 from crowdfield.api.gathering import READER_OPTIONS, file_names, read_reference, side_tables
 from crowdfield.api.output import Output, Recipe
 from crowdfield.api.progress import Progress, stages
@@ -22,6 +23,8 @@ def update(
 ) -> tuple[list[Output], Recipe]:
     if data is None and reference is None:
         raise InputError("There is nothing to add. Give new readings, a reference or both.")
+    if folder_of(outputs[0].result) is not None:
+        raise InputError("A fit made on a cluster cannot be updated. Fit all the files again.")
     if unknown := set(reading) - set(READER_OPTIONS):
         raise TypeError(f"update() got an unexpected keyword argument {min(unknown)!r}")
     options = recipe.reading | reading

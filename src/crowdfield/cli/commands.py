@@ -91,6 +91,10 @@ def fit(
     out: Folder,
     keywords: Keywords,
     writing: Keywords,
+    scheduler: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="Fit on this Dask cluster, which must share DIR."),
+    ] = None,
     as_json: Json = False,
     quiet: Quiet = False,
 ) -> None:
@@ -107,6 +111,8 @@ def fit(
     from crowdfield.api.publishing import results_folder
 
     with results_folder(out, writing) as folder:
+        if scheduler is not None:
+            keywords |= {"client": scheduler, "folder": folder.path}
         fitted = crowdfield.fit(files, progress=not quiet, **keywords)
         summary = folder.write(fitted, not quiet)
     show_fit(fitted, summary, out, as_json)
@@ -198,11 +204,12 @@ def map_(
       crowdfield map results --time '2025-01-08 18:00' -o evening.png
       crowdfield map results --time 2025-01-06/2025-01-13 --hours 22-5 -o nights.tif
     """
+    from crowdfield.api.publishing import with_rasters
     from crowdfield.outputs.files import known_suffix
     from crowdfield.outputs.rasters import MAP_SUFFIXES, write_map
 
     known_suffix(out, MAP_SUFFIXES, "a map")
-    write_map(crowdfield.load(model)._one(output).map(**keywords), out)
+    write_map(crowdfield.load(model)._one(output).map(**with_rasters(model, keywords)), out)
     show_written(out, as_json)
 
 
@@ -221,7 +228,10 @@ def average(
     Example:
       crowdfield average results districts.geojson --time 2025-01-06/2025-01-07 --above 15
     """
-    show_table(crowdfield.load(model).average(areas, **keywords), out, as_json, None)
+    from crowdfield.api.publishing import with_rasters
+
+    means = crowdfield.load(model).average(areas, **with_rasters(model, keywords))
+    show_table(means, out, as_json, None)
 
 
 @app.command()
@@ -240,7 +250,9 @@ def report(
     Example:
       crowdfield report results --anonymous --above 25 -o council.html
     """
-    fitted = crowdfield.load(model)._one(output)
+    from crowdfield.api.publishing import with_rasters
+
+    fitted, mapping = crowdfield.load(model)._one(output), with_rasters(model, mapping)
     grid = fitted.map(**mapping) if mapping else None
     fitted.report(out, map=grid, features=mapping.get("features"), **page)
     show_written(out, as_json)
@@ -267,8 +279,10 @@ def suggest(
       crowdfield suggest results -n 5
       crowdfield suggest results --candidates observers
     """
+    from crowdfield.api.publishing import with_rasters
+
     fitted = crowdfield.load(model)
-    show_table(fitted.suggest(n, **keywords), out, as_json, fitted)
+    show_table(fitted.suggest(n, **with_rasters(model, keywords)), out, as_json, fitted)
 
 
 @app.command()

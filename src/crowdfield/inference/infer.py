@@ -15,10 +15,11 @@ from crowdfield.inference import describing
 from crowdfield.inference.calibration import Calibrated, calibrate
 from crowdfield.inference.loop import Outcome, Progress, alternate
 from crowdfield.inference.observing import observe
-from crowdfield.inference.references import pair
+from crowdfield.inference.references import Pairing, pair
 from crowdfield.inference.result import Result, Settings
 from crowdfield.inference.scale import choose_transform
 from crowdfield.observers.base import Findings, Observations
+from crowdfield.observers.crowd.findings import Marks
 from crowdfield.observers.standing import lasting_faults
 from crowdfield.tables import limits
 from crowdfield.tables.readings import Readings
@@ -49,17 +50,30 @@ def infer(
     transform = transform.reaching(used["value"].to_numpy())
     data = observe(used, space, transform)
     pairing = None if reference is None else pair(reference.used, data)
-    outcome = alternate(
-        data, settings.model, progress, *((previous.kernel, previous.memory) if previous else ())
-    )
-    summary = _summary(data, outcome, settings, readings.roles.timezone)
+    start = (previous.kernel, previous.memory) if previous else ()
+    outcome = alternate(data, settings.model, progress, *start)
+    result = conclude(data, outcome, pairing, settings, readings.roles.timezone, progress)
+    result.memory["chosen from"] = previous.memory["chosen from"] if previous else len(used)
+    return result
 
+
+def conclude(
+    data: Observations,
+    outcome: Outcome,
+    pairing: Pairing | None,
+    settings: Settings,
+    zone: str,
+    progress: Progress,
+) -> Result:
+    """Put an outcome on the references' scale, and into the user's terms."""
+    space, transform = data.space, data.transform
+    summary = _summary(data, outcome, settings, zone)
     calibrated = None
-    if pairing is not None and reference is not None:
+    if pairing is not None:
         progress("Calibrating against the references")
         with threadpool_limits(1 if len(pairing.value) < 1000 else None):
             calibrated, coverage = calibrate(outcome.surface, outcome.kernel, data, pairing)
-        transform = transform.reaching(reference.used["value"].to_numpy())
+        transform = replace(transform, ceiling=max(transform.ceiling, float(pairing.value.max())))
         summary["fitted"] |= describing.correction_lines(calibrated.correction, data)
         summary["intervals"] = _intervals("left-out references", coverage)
         if pairing.unmatched:
@@ -77,7 +91,7 @@ def infer(
         lasting_faults(data, findings.observers) if findings.faults is None else findings.faults
     )
     for column in ("since", "until"):
-        faults[column] = faults[column].dt.tz_convert(readings.roles.timezone)
+        faults[column] = faults[column].dt.tz_convert(zone)
     return Result(
         space=space,
         transform=transform,
@@ -88,10 +102,9 @@ def infer(
         steps=np.unique(data.points[:, space.time]),
         observers=_observers(data, findings, calibrated),
         faults=faults,
-        readings=_readings(data, findings, transform, calibrated),
+        readings=marked_readings(data, findings, transform, calibrated),
         summary=summary,
-        memory=findings.memory
-        | {"chosen from": previous.memory["chosen from"] if previous else len(used)},
+        memory=findings.memory,
     )
 
 
@@ -159,8 +172,11 @@ def _observers(
     return table
 
 
-def _readings(
-    data: Observations, findings: Findings, transform: Transform, calibrated: Calibrated | None
+def marked_readings(
+    data: Observations,
+    findings: Findings | Marks,
+    transform: Transform,
+    calibrated: Calibrated | None,
 ) -> pd.DataFrame:
     expected, corrected = findings.others.mean, findings.corrected
     if calibrated is not None:

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
 from crowdfield.field.kernels import Kernel
-from crowdfield.inference.observing import field_for
+from crowdfield.inference.observing import Layout, field_for
 from crowdfield.observers.alone import Alone
 from crowdfield.observers.base import Beliefs, Findings, Model, Observations
 from crowdfield.solvers.base import Surface
@@ -21,7 +22,6 @@ class Outcome:
     findings: Findings
     kernel: Kernel
     method: str
-    turns: int
     converged: bool
 
 
@@ -33,14 +33,22 @@ def alternate(
     memory: dict[str, Any] | None = None,
 ) -> Outcome:
     """Refine the beliefs until they settle. `kernel` and `memory` come from an earlier fit."""
-    field = field_for(data, model, kernel)
-    beliefs: Beliefs = Alone(data) if data.observers == 1 else model._beliefs(data, memory or {})
+    field = field_for(data, model, Layout.of(data), kernel)
+    beliefs: Beliefs = (
+        Alone(data) if data.observers == 1 else model._beliefs(data, field, memory or {})
+    )
     # BLAS threads only get in the way of small matrices, and of the Vecchia solver's own threads.
     large_and_dense = field.method == "exact" and len(data.points) > 1000
     with threadpool_limits(None if large_and_dense else 1):
-        for turn in range(model._most_turns):
-            progress(f"Weighing the observers, turn {turn + 1}")
-            if converged := beliefs.refine(field, turn):
-                break
+        converged = settle(partial(beliefs.refine, field), model, progress)
         surface, findings = beliefs.conclude(field)
-    return Outcome(surface, findings, field.kernel, field.method, turn + 1, converged)
+    return Outcome(surface, findings, field.kernel, field.method, converged)
+
+
+def settle(take_turn: Callable[[int], bool], model: Model, progress: Progress) -> bool:
+    """Take turns until one changes nothing, and say whether that came about."""
+    for turn in range(model._most_turns):
+        progress(f"Weighing the observers, turn {turn + 1}")
+        if take_turn(turn):
+            return True
+    return False

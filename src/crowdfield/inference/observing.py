@@ -1,5 +1,7 @@
 """From checked readings to the arrays and the field that a model works on."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 
@@ -57,17 +59,30 @@ def observe(used: pd.DataFrame, space: Space, transform: Transform) -> Observati
     )
 
 
-def field_for(data: Observations, model: Model, learned: Kernel | None = None) -> Field:
-    """The field that suits the data's shape. `learned` is an earlier fit's kernel."""
-    space, places = data.space, int(data.place.max()) + 1
-    _, stations = pairs(data.observer, data.place)
-    shared = np.mean(np.bincount(data.place[stations]) > 1) >= _SHARED_PLACES
-    nugget = data.stated is not None or bool(shared)
+class Layout(NamedTuple):
+    """What the readings' arrangement lets a field show."""
+
+    nugget: bool  # fine-scale variation can be told from noise
+    stations: bool  # observers stay in their places over time
+
+    @classmethod
+    def of(cls, data: Observations) -> "Layout":
+        places, (_, stations) = int(data.place.max()) + 1, pairs(data.observer, data.place)
+        shared = np.mean(np.bincount(data.place[stations]) > 1) >= _SHARED_PLACES
+        fixed = places > 1 and len(data.points) >= _STEPS_PER_STATION * places
+        return cls(data.stated is not None or bool(shared), fixed)
+
+
+def field_for(
+    data: Observations, model: Model, layout: Layout, learned: Kernel | None = None
+) -> Field:
+    """The field that suits the layout. `learned` is an earlier fit's kernel."""
+    space, nugget = data.space, layout.nugget
     if (given := model._kernel(space)) is not None:
         choices = menu.Menu(given)
     elif space.clock is None:
         choices = menu.lasting(space, nugget)
-    elif places > 1 and len(data.points) >= _STEPS_PER_STATION * places:
+    elif layout.stations:
         return NetworkField(
             space, data.points, data.site, data.place, data.observer, nugget, model.solver, learned
         )

@@ -2,18 +2,26 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
 
-from crowdfield.arrays import Floats, Ints, means
+from crowdfield.arrays import Flags, Floats, Ints, means
 from crowdfield.field.kernels import Kernel
 from crowdfield.field.space import Space
 from crowdfield.field.transforms import Transform
 from crowdfield.solvers.base import Surface
 from crowdfield.solvers.fields import Field
 from crowdfield.solvers.rows import Others, Rows
+
+
+class Records(NamedTuple):
+    """Each observer's whole record: its length, and its first and last stamp if there are times."""
+
+    length: Ints
+    since: Floats
+    until: Floats
 
 
 @dataclass(frozen=True)
@@ -35,6 +43,9 @@ class Observations:
     condition_names: tuple[str, ...]
     space: Space
     transform: Transform
+    # These are set when the readings are a tile or a sample of more.
+    part_of: Records | None = None
+    counted: Flags | None = None  # the rest overlap with another tile, which counts them
 
     @property
     def observers(self) -> int:
@@ -43,6 +54,14 @@ class Observations:
     @cached_property
     def counts(self) -> Ints:
         return np.bincount(self.observer, minlength=self.observers)
+
+    @cached_property
+    def records(self) -> Records:
+        if self.part_of is not None:
+            return self.part_of
+        stamps = np.zeros(len(self.y)) if self.stamps is None else self.stamps
+        last = np.cumsum(self.counts) - 1
+        return Records(self.counts, stamps[last - self.counts + 1], stamps[last])
 
     def mean(self, values: Floats, weights: Floats | None = None) -> Floats:
         """The mean of each observer's rows."""
@@ -114,6 +133,6 @@ class Model:
         """The kernel to learn, or None to choose one by evidence."""
         return self.kernel.over(space.lasting or space.time) if self.kernel else None
 
-    def _beliefs(self, data: Observations, memory: dict[str, Any]) -> Beliefs:
+    def _beliefs(self, data: Observations, field: Field, memory: dict[str, Any]) -> Beliefs:
         """First beliefs. `memory` is empty, or an earlier fit's `Findings.memory`."""
         raise NotImplementedError

@@ -27,7 +27,7 @@ class GP(Model):
 
     name = "gp"
 
-    def _beliefs(self, data: Observations, memory: dict[str, Any]) -> Beliefs:
+    def _beliefs(self, data: Observations, field: Field, memory: dict[str, Any]) -> Beliefs:
         return AtTheirWord(data, Reports.alike(data))
 
 
@@ -37,7 +37,7 @@ class HGP(Model):
 
     name = "hgp"
 
-    def _beliefs(self, data: Observations, memory: dict[str, Any]) -> Beliefs:
+    def _beliefs(self, data: Observations, field: Field, memory: dict[str, Any]) -> Beliefs:
         return AtTheirWord(data, Reports.claimed(data))
 
 

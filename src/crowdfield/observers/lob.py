@@ -55,7 +55,7 @@ class LOB(Model):
             return composite(space)
         return super()._kernel(space)
 
-    def _beliefs(self, data: Observations, memory: dict[str, Any]) -> Beliefs:
+    def _beliefs(self, data: Observations, field: Field, memory: dict[str, Any]) -> Beliefs:
         return Linear(data, self, memory)
 
 

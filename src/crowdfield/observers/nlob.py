@@ -33,7 +33,7 @@ class NLOB(LOB):
 
     name = "nlob"
 
-    def _beliefs(self, data: Observations, memory: dict[str, Any]) -> Beliefs:
+    def _beliefs(self, data: Observations, field: Field, memory: dict[str, Any]) -> Beliefs:
         return Curved(data, self, memory)
 
 

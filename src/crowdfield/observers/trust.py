@@ -28,7 +28,7 @@ class Trust(Model):
 
     name = "trust"
 
-    def _beliefs(self, data: Observations, memory: dict[str, Any]) -> Beliefs:
+    def _beliefs(self, data: Observations, field: Field, memory: dict[str, Any]) -> Beliefs:
         return Trusting(data, memory)
 
 

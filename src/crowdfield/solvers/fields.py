@@ -47,6 +47,10 @@ class Field(Protocol):
     @property
     def method(self) -> str: ...
 
+    def adopt(self, kernel: Kernel) -> None:
+        """Go on from a kernel that another field of this kind has learned."""
+        ...
+
     def solve(self, rows: Rows, effort: Effort = Effort.NONE, scale_noise: bool = True) -> Solution:
         """Condition on the rows, after learning the kernel together with a scale on their noise."""
         ...
@@ -76,6 +80,9 @@ class PlainField:
     @property
     def method(self) -> str:
         return self.solver.name
+
+    def adopt(self, kernel: Kernel) -> None:
+        self.kernel = kernel
 
     def solve(
         self, rows: Rows, effort: Effort = Effort.NONE, scale_noise: bool = True

@@ -14,7 +14,7 @@ from scipy.spatial import KDTree
 
 from crowdfield.arrays import TINY, Floats, Ints, means, number, pairs, sums
 from crowdfield.field import menu
-from crowdfield.field.kernels import Kernel
+from crowdfield.field.kernels import Kernel, Term
 from crowdfield.field.space import Space
 from crowdfield.solvers.base import Posterior, Surface
 from crowdfield.solvers.fields import Effort, PlainField
@@ -59,6 +59,7 @@ class NetworkField:
         learned: Kernel | None = None,
     ) -> None:
         """`place` numbers each row's place; `learned` is an earlier fit's kernel."""
+        self.space = space
         self.columns = (space.time, space.lasting, space.lasting + space.time)
         step_of_site, a_site = number(points[:, space.time[0]])
         self.step = step_of_site[site]
@@ -87,6 +88,11 @@ class NetworkField:
     @property
     def method(self) -> str:
         return f"{self.pattern.method} for the pattern, {self.anomaly.method} for anomalies"
+
+    def adopt(self, kernel: Kernel) -> None:
+        layers = (self.level, self.pattern, self.anomaly)
+        for layer, part in zip(layers, _split(kernel, self.space), strict=True):
+            layer.adopt(part or layer.kernel)
 
     def neighbours(self, observer: Ints, count: int) -> Ints:
         return self.anomaly.neighbours(observer, count)
@@ -185,7 +191,7 @@ def _fitted(posterior: Posterior) -> Floats:
 
 def _split(kernel: Kernel, space: Space) -> list[Kernel | None]:
     """A network's kernel as those of the level, the pattern and the anomalies."""
-    parts: list[list] = [[], [], []]  # type: ignore[type-arg]
+    parts: list[list[Term]] = [[], [], []]
     for term in kernel.terms:
         columns = {column for factor in term.factors for column in factor.columns or ()}
         timed, placed = space.time[0] in columns, bool(columns & set(space.lasting))

@@ -24,6 +24,8 @@ CLASSES = {
     "Surface.Grainy": "observers.alone:Grainy",
     "Surface.Lively": "observers.crowd.amplitude:Lively",
     "Surface.Calibrated": "inference.calibration:Calibrated",
+    "Surface.Stitched": "api.cluster.stitched:Stitched",
+    "Tiling": "inference.tiling:Tiling",
     "Calibration.Conditions": "inference.calibration:Conditions",
     "Calibration.Correction": "inference.calibration:Correction",
     "Responses.Lines": "observers.standing:Lines",

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 from crowdfield.observers.base import Beliefs, Model, Observations
 from crowdfield.observers.crowd.beliefs import CrowdBeliefs
+from crowdfield.solvers.fields import Field
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,5 +16,5 @@ class Crowd(Model):
     _pools_time: ClassVar[bool] = False
     _most_turns: ClassVar[int] = 14
 
-    def _beliefs(self, data: Observations, memory: dict[str, Any]) -> Beliefs:
-        return CrowdBeliefs(data, memory)
+    def _beliefs(self, data: Observations, field: Field, memory: dict[str, Any]) -> Beliefs:
+        return CrowdBeliefs(data, field, memory)

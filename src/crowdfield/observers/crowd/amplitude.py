@@ -80,7 +80,7 @@ class Lively:
     def _scaled(self, points: Floats) -> Floats:
         return points[:, self.metric > 0] * self.metric[self.metric > 0]
 
-    def _at(self, points: Floats) -> Floats:
+    def at(self, points: Floats) -> Floats:
         ranks = np.arange(min(4, len(self.points))) + 1
         distance, near = self._tree.query(self._scaled(points), ranks)
         # Beyond the kernel's reach the sites say nothing of the amplitude.
@@ -89,7 +89,7 @@ class Lively:
 
     def predict(self, points: Floats) -> tuple[Floats, Floats]:
         mean, variance = self.surface.predict(points)
-        return mean, variance * self._at(points)
+        return mean, variance * self.at(points)
 
     def errors(self, points: Floats, count: int, rng: np.random.Generator) -> Floats:
-        return np.sqrt(self._at(points))[:, None] * self.surface.errors(points, count, rng)
+        return np.sqrt(self.at(points))[:, None] * self.surface.errors(points, count, rng)

@@ -1,21 +1,24 @@
 """From the crowd model's beliefs to what users are told."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from crowdfield.arrays import Floats
+from crowdfield.arrays import Floats, Ints
 from crowdfield.observers.base import Findings, Observations
 from crowdfield.observers.crowd import verdicts
-from crowdfield.observers.crowd.episodes import episodes
-from crowdfield.observers.crowd.ledger import Ledger, shared_columns
-from crowdfield.observers.crowd.state import Opinion, Population, gains, spans
+from crowdfield.observers.crowd.episodes import date_reasons, episodes
+from crowdfield.observers.crowd.ledger import Errors, Ledger
+from crowdfield.observers.crowd.state import gains, spans
 from crowdfield.observers.crowd.verdicts import Case
 from crowdfield.observers.faults.base import Fault
-from crowdfield.observers.faults.condition import Condition
+from crowdfield.observers.faults.condition import Condition, shared_columns
 from crowdfield.observers.standing import Z95, Standing
 from crowdfield.solvers.rows import IGNORED, Others
+
+_LEAST_GAIN = 0.05  # below this, a reading cannot be turned back into a truth
 
 
 @dataclass(frozen=True)
@@ -42,39 +45,68 @@ class Curves:
         return mean, np.full(len(truth), self.noise[observer])
 
 
-def findings(ledger: Ledger, opinion: Opinion, population: Population) -> Findings:
-    data = ledger.data
-    account = ledger.account(opinion, population)
-    case = Case(
-        account, opinion, population, ledger.faults, data.transform, data.space.items is not None
-    )
-    found = verdicts.sizes(case)
-    verdict = verdicts.verdicts(case, found)
-    table = observer_table(case, data.ids, verdict)
+class Marks(NamedTuple):
+    """What is concluded of a tile's readings."""
 
-    truth, gain = ledger.regauged(opinion, population)
-    variance, sound = (
-        ledger.row_variance(opinion, population),
-        ledger.sound_noise(opinion, population),
-    )
-    counts = (variance < IGNORED) & (np.abs(gain) > 0.05)
-    residual = ledger.residual(opinion, population)
-    unblamed = residual + ledger.each(opinion.coefficients[:, -1] - opinion.bias)
+    others: Others
+    corrected: Floats
+    weight: Floats
+    faults: pd.DataFrame
+    covered: Floats  # of the sound observers' readings: how many the others' intervals hold, of all
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """What is concluded of the observers."""
+
+    case: Case
+    sizes: pd.DataFrame
+    verdict: np.ndarray
+
+    @classmethod
+    def of(cls, case: Case) -> "Judgement":
+        sizes = verdicts.sizes(case)
+        return cls(case, sizes, verdicts.verdicts(case, sizes))
+
+    def about(self, members: Ints) -> "Judgement":
+        case = self.case
+        case = replace(case, account=case.account.of(members), opinion=case.opinion.of(members))
+        return Judgement(case, self.sizes.iloc[members], self.verdict[members])
+
+    def findings(self, data: Observations, marks: Marks) -> Findings:
+        table = observer_table(self.case, data.ids, self.verdict)
+        if data.space.clock is not None:
+            date_reasons(table, marks.faults, data.space.clock.timezone)
+        held, checked = marks.covered
+        return Findings(
+            observers=table,
+            responses=responses(self.case),
+            others=marks.others,
+            corrected=marks.corrected,
+            weight=marks.weight,
+            faults=marks.faults,
+            fitted=fitted(self.case, data),
+            coverage=(float(held / checked), int(checked)) if checked else None,
+        )
+
+
+def marks(ledger: Ledger, judgement: Judgement) -> Marks:
+    case, verdict = judgement.case, judgement.verdict
+    opinion, errors = case.opinion, Errors(ledger, case.opinion, case.population)
+    truth, gain, variance = errors.truth, errors.gain, errors.row_variance
+    counts = (variance < IGNORED) & (np.abs(gain) > _LEAST_GAIN)
+    unblamed = errors.level - ledger.each(opinion.bias)
     doubt = ledger.others.variance * ledger.liveliness
-    checked = ledger.each(verdict == "ok")
-    missed = (
-        unblamed**2 > Z95**2 * (doubt + ledger.noise(opinion, population) * ledger.liveliness)
-    )[checked]
-    bias_variance = ledger.each(np.where(data.counts > 1, 0, opinion.prior_variance))
-    return Findings(
-        observers=table,
-        responses=responses(case),
+    checked = ledger.own(ledger.each(verdict == "ok"))
+    held = unblamed**2 <= Z95**2 * (doubt + errors.noise * ledger.liveliness)
+    lone_bias = ledger.each(np.where(ledger.data.records.length > 1, 0, opinion.prior_variance))
+    sound = ledger.each(case.typical_noise) * ledger.claim
+    return Marks(
         others=Others(truth, doubt, ledger.others.shared),
         corrected=np.where(counts, truth + unblamed / np.where(counts, gain, 1), np.nan),
-        weight=np.minimum(gain**2 * sound / (variance + bias_variance), 1) * counts,
-        faults=episodes(ledger, case, found, verdict),
-        fitted=fitted(case, data),
-        coverage=(1 - float(missed.mean()), len(missed)) if len(missed) else None,
+        weight=np.minimum(gain**2 * sound / (variance + lone_bias), 1) * counts,
+        faults=episodes(errors, case, judgement.sizes, verdict),
+        covered=np.array([np.sum(held & checked), np.sum(checked)], float),
     )
 
 
@@ -97,7 +129,7 @@ def observer_table(case: Case, ids: pd.Index, verdict: np.ndarray) -> pd.DataFra
     trust = 1 / (1 / opinion.trust + more / sound)
     gain = gains(opinion.coefficients, case.faults) / gains(population.centres, case.faults)[0]
     kept = 1 - (account.wild + account.stuck) / account.rows
-    left = (opinion.noise + opinion.bias_variance) * np.bincount(opinion.voice)[opinion.voice]
+    left = (opinion.noise + opinion.bias_variance) * opinion.chorus
     usefulness = np.minimum(gain**2 * sound / left, 1) * kept * ~opinion.dropped
     unchecked, checked = verdict == "unchecked", verdict != "unchecked"
     for values in (trust, usefulness):

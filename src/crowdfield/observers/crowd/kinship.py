@@ -2,7 +2,7 @@
 
 Weights are inferred from agreement, and agreement is evidence of accuracy only between
 independent raters. Where pairs of raters err together far more than chance allows, or share a
-default answer, the estimate therefore leans back towards the plain mean of the raters who have no gross fault.
+default answer, the estimate leans back towards the plain mean of those with no gross fault.
 """
 
 from dataclasses import replace
@@ -10,22 +10,25 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from crowdfield.arrays import Flags, Floats, Ints
+from crowdfield.arrays import Floats
+from crowdfield.observers.alone import Grainy
+from crowdfield.observers.crowd.ledger import Errors
+from crowdfield.solvers.base import Surface
+from crowdfield.solvers.fields import Effort, Field
 from crowdfield.solvers.rows import IGNORED, Rows
 
 _FINE_SCALE = 11  # more distinct answers than this
 _MOST_RATERS = 300  # the busiest are compared
+_FEWEST_PAIRS = 1000  # of ratings of one item
+_GROSS = 16.0  # times the usual squared error
 _HALF_WAY = 0.2  # the correlation at which the estimate leans half way back
 
 
-def shared_error(
-    observer: Ints, item: Ints, residual: Floats, noise: Floats, doubt: Floats, counts: Flags
-) -> float:
-    """The typical covariance of two raters' errors, beyond chance, as a share of their variance.
-
-    `residual` is against the other raters' view, whose variance in the rater's terms is `doubt`,
-    with the sign of the rater's gain.
-    """
+def shared_error(of: Errors) -> float:
+    """The typical covariance of two raters' errors, beyond chance, as a share of their variance."""
+    observer, item, residual, noise = of.ledger.who, of.ledger.data.site, of.residual, of.noise
+    doubt = of.doubt * np.sign(of.gain)
+    counts = ~of.ledger.each(of.opinion.dropped | of.opinion.colludes)
     busy = np.argsort(-np.bincount(observer, counts), kind="stable")[:_MOST_RATERS]
     rows = np.flatnonzero(counts & np.isin(observer, busy))
     if not len(rows):
@@ -44,7 +47,7 @@ def shared_error(
     common = products(np.ones(len(rows)))
     np.fill_diagonal(common, 0)
     pairs = common > 0
-    if common.sum() < 1000:
+    if common.sum() < _FEWEST_PAIRS:
         return 0.0
     excess = np.sum((total**2 - chance)[pairs] / common[pairs]) / common.sum()
     return float(np.sqrt(max(excess, 0)) / np.mean(errors**2 + joint**2))
@@ -62,7 +65,19 @@ def leaning(correlation: float) -> float:
     return 1 - 1 / (1 + (correlation / _HALF_WAY) ** 6)
 
 
-def towards_plain(rows: Rows, plain: Floats, variance: float, lean: Floats) -> Rows:
+def leaning_surface(
+    field: Field, rows: Rows, errors: Errors, lean: float, shared: float, verdict: np.ndarray
+) -> Surface:
+    ledger, opinion, usual = errors.ledger, errors.opinion, float(np.median(errors.noise))
+    gross = np.isin(verdict, ("inverted", "unrelated", "colluding")) | (opinion.team > 0)
+    gross |= opinion.noise + opinion.bias**2 > _GROSS * usual
+    rows = _towards_plain(rows, ledger.data.y, usual, ledger.each(lean * ~gross))
+    surface = field.solve(rows, Effort.PARAMETERS).surface
+    # What pairs of raters share, all of them may share; no number of ratings removes that.
+    return Grainy(surface, shared * usual * field.noise_scale)
+
+
+def _towards_plain(rows: Rows, plain: Floats, variance: float, lean: Floats) -> Rows:
     """Blend each row with its uncorrected value and a common variance."""
     lean = lean * (rows.variance < IGNORED)
     return replace(

@@ -7,9 +7,11 @@ import pandas as pd
 
 from crowdfield.observers.base import Observations
 from crowdfield.observers.crowd.state import Opinion, Population
-from crowdfield.observers.crowd.step import first_opinion
+from crowdfield.observers.crowd.step import first_opinion, teams
 from crowdfield.observers.faults.base import Fault
 from crowdfield.solvers.rows import IGNORED, Rows
+
+_STRANGER = 5.0  # the sd of a newcomer's bias, in sound errors
 
 
 @dataclass(frozen=True)
@@ -31,12 +33,14 @@ class Memory:
         kinds = tuple(fault.verdict for fault in faults)
         return kinds == self.kinds and self.group_ids.equals(data.group_ids)
 
-    def opinion_of(
-        self, data: Observations, team: np.ndarray, faults: tuple[Fault, ...]
-    ) -> Opinion:
+    def opinion_of(self, data: Observations, faults: tuple[Fault, ...]) -> Opinion:
         """What is known of each observer; a newcomer starts as a stranger."""
-        fresh, at = first_opinion(team, self.population, faults), data.ids.get_indexer(self.ids)
-        fresh = replace(fresh, prior_variance=np.full(len(team), 25 * self.population.unit**2))
+        fresh, at = (
+            first_opinion(teams(data), self.population, faults),
+            data.ids.get_indexer(self.ids),
+        )
+        vague = np.full(data.observers, (_STRANGER * self.population.unit) ** 2)
+        fresh = replace(fresh, prior_variance=vague)
         known = replace(self.opinion, voice=at[self.opinion.voice])
         merged = {field.name: getattr(fresh, field.name).copy() for field in fields(Opinion)}
         for name, values in merged.items():

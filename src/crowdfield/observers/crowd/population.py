@@ -12,6 +12,7 @@ from crowdfield.observers.crowd.singles import single_readings
 from crowdfield.observers.crowd.state import Opinion, Population, Tally, gains
 from crowdfield.observers.faults import wild
 from crowdfield.observers.faults.base import Fault
+from crowdfield.observers.faults.condition import Condition
 
 _PSEUDO_OBSERVERS = 6  # the weight of the starting shares
 _SOUND_SHARES = np.array([0.3, 0.6, 0.85, 0.98])
@@ -25,9 +26,7 @@ _FEWEST_SOUND = 0.12  # at least this share of observers are no noisier than the
 _SAMPLE = 600  # observers, for the searches
 
 
-def first_population(
-    faults: tuple[Fault, ...], teams: int, noise: float, conditions: int
-) -> Population:
+def first_population(faults: tuple[Fault, ...], teams: int, noise: float) -> Population:
     spreads = [0.0 if f.searched else 0.1 for f in faults for _ in range(f.width)]
     sd = np.array([*spreads, 0.1]) * noise**0.5
     return Population(
@@ -43,7 +42,7 @@ def first_population(
         bias_shares=priors.BIAS_START,
         noise_shares=priors.NOISE_START,
         wild_shares=wild.START,
-        conditions=np.zeros(conditions),
+        conditions=np.zeros(2 * sum(isinstance(fault, Condition) for fault in faults)),
     )
 
 

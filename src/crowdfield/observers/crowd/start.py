@@ -10,6 +10,13 @@ from crowdfield.arrays import Floats, Ints, chunks, means, robust_sd
 from crowdfield.observers.base import Observations
 from crowdfield.solvers.rows import Others
 
+_FEWEST_NEIGHBOURS = 4
+
+
+def can_compare(neighbours: Ints) -> bool:
+    """Whether nearly all rows have enough neighbours for a median."""
+    return neighbours.shape[1] >= _FEWEST_NEIGHBOURS and bool(np.mean(neighbours >= 0) > 0.9)
+
 
 def neighbours_view(
     data: Observations, y: Floats, neighbours: Ints, step: Ints | None

@@ -1,8 +1,9 @@
 """What passes between the local step, which sees readings, and the global one, which does not."""
 
-from dataclasses import dataclass, fields
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
 from itertools import pairwise
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -14,13 +15,30 @@ from crowdfield.observers.faults.base import Fault
 class Sums:
     """Sums over readings, so those of separate tiles add up."""
 
-    def __add__(self, other: Self) -> Self:
-        return type(self)(*(getattr(self, f.name) + getattr(other, f.name) for f in fields(self)))
+    _OF_ALL: ClassVar[tuple[str, ...]] = ()  # the fields without a row for each observer
+
+    @classmethod
+    def gathered(cls, parts: Sequence[Self], members: Sequence[Ints]) -> Self:
+        """The sum of the tiles' parts, each of which has rows for its `members`."""
+        if len(parts) == 1:
+            return parts[0]
+        observers, totals = 1 + max(int(some.max()) for some in members), []
+        for name in (field.name for field in fields(cls)):
+            values = [getattr(part, name) for part in parts]
+            if name in cls._OF_ALL:
+                totals.append(np.sum(values, axis=0))
+                continue
+            totals.append(np.zeros((observers, *values[0].shape[1:])))
+            for some, rows in zip(members, values, strict=True):
+                totals[-1][some] += rows
+        return cls(*totals)
 
 
 @dataclass(frozen=True)
 class Tally(Sums):
-    """What observers are judged on. All but the last three have a row for each observer."""
+    """What observers are judged on."""
+
+    _OF_ALL = ("surprises", "lagged", "contrasts")
 
     gram: Floats  # weighted products of the faults' columns, a constant, and the error
     rows: Floats
@@ -52,6 +70,9 @@ class Account(Sums):
     wild: Floats
     wild_error: Floats
 
+    def of(self, members: Ints) -> "Account":
+        return Account(*(getattr(self, field.name)[members] for field in fields(self)))
+
 
 @dataclass(frozen=True)
 class Population:
@@ -63,9 +84,7 @@ class Population:
     noise_spread: float  # the sd of its log among sound observers
     unit: float  # the sd of a sound observer's error against the others
     doubt: float  # the typical variance of the others' view
-    tame: (
-        float  # errors are wild only against this variance, or tied readings would shrink it to nil
-    )
+    tame: float  # the least variance to be wild against, or ties would shrink it to nil
     claims_hold: bool  # nothing can check the stated sds, so what they leave over is the truth's
     fault_shares: Floats
     bias_shares: Floats
@@ -95,6 +114,17 @@ class Opinion:
     noisy_chance: Floats
     trust: Floats  # as far as bias and noise go
     dropped: Flags
+
+    @property
+    def chorus(self) -> Ints:
+        """How many observers share each one's voice."""
+        return np.bincount(self.voice)[self.voice]
+
+    def of(self, members: Ints) -> "Opinion":
+        if len(members) == len(self.team):
+            return self
+        some = Opinion(*(getattr(self, field.name)[members] for field in fields(self)))
+        return replace(some, voice=np.unique(some.voice, return_inverse=True)[1])
 
 
 def spans(faults: tuple[Fault, ...]) -> list[slice]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from crowdfield.arrays import TINY, Floats, Ints
+from crowdfield.observers.base import Observations
 from crowdfield.observers.crowd import priors
 from crowdfield.observers.crowd.judge import judge
 from crowdfield.observers.crowd.population import find_agreement, learn_shares
@@ -14,6 +15,11 @@ from crowdfield.observers.faults.collusion import Ring
 from crowdfield.observers.faults.gain import unrelated
 
 Verdicts = tuple[Opinion, Population]
+
+
+def teams(data: Observations) -> Ints:
+    """Each observer's make. The largest is team 0, which sets the scale."""
+    return np.argsort(np.argsort(-np.bincount(data.group), kind="stable"))[data.group]
 
 
 def first_opinion(team: Ints, population: Population, faults: tuple[Fault, ...]) -> Opinion:
@@ -30,7 +36,7 @@ def first_opinion(team: Ints, population: Population, faults: tuple[Fault, ...])
         gain_variance=zeros,
         noise=population.noise[team],
         offset=zeros,
-        offset_variance=sound,
+        offset_variance=np.full(count, np.inf),
         prior_bias=population.centres[team, -1],
         prior_variance=sound,
         fault_chances=np.zeros((count, len(faults))),
@@ -80,6 +86,7 @@ def regauge(opinion: Opinion, population: Population, faults: tuple[Fault, ...])
         opinion,
         coefficients=coefficients,
         bias=opinion.bias + shift,
+        offset=opinion.offset + shift,
         prior_bias=opinion.prior_bias + shift,
     )
     return opinion, replace(population, centres=moved(population.centres))

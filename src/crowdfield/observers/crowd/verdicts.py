@@ -11,7 +11,7 @@ from crowdfield.field.transforms import Transform
 from crowdfield.observers.crowd.state import Account, Opinion, Population, gains, spans
 from crowdfield.observers.faults.base import Fault
 
-_LIKELY = 0.9
+LIKELY = 0.9
 _LARGE = 0.5  # a fault's variance over a sound observer's
 _UNUSUAL = 3.0  # in sds of the sound observers' coefficients
 _MOSTLY_STUCK, _OFTEN_WILD = 0.1, 0.05  # shares of an observer's readings
@@ -67,11 +67,12 @@ class Case:
 def sizes(case: Case) -> pd.DataFrame:
     """The squared error due to each fault that can be named; zero for the others."""
     opinion, population, account = case.opinion, case.population, case.account
-    noise, left, found = case.typical_noise, case.bias, {}
+    noise, left = case.typical_noise, case.bias
+    found: dict[str, Floats] = {}
     for index, (fault, span) in enumerate(zip(case.faults, spans(case.faults), strict=True)):
         mean, variance = case.moments(span)
         unusual = np.any(np.abs(case.own[:, span]) > _UNUSUAL * population.spreads[span], axis=1)
-        named = (opinion.fault_chances[:, index] > _LIKELY) & unusual & (variance > _LARGE * noise)
+        named = (opinion.fault_chances[:, index] > LIKELY) & unusual & (variance > _LARGE * noise)
         if fault.verdict == "scaled" and case.transform.kind == "linear":
             # A gain about the user's zero brings an offset with it, which is no second fault.
             at_zero = left + case.own[:, 0] * case.transform.forward(np.zeros(1))
@@ -81,10 +82,10 @@ def sizes(case: Case) -> pd.DataFrame:
 
     least = np.maximum(np.sqrt(noise), _UNUSUAL * population.spreads[-1])
     beyond = special.ndtr((np.abs(case.bias) - least) / np.sqrt(opinion.bias_variance + 1e-24))
-    likely = np.maximum(1 - opinion.bias_chances[:, 0], beyond) > _LIKELY
+    likely = np.maximum(1 - opinion.bias_chances[:, 0], beyond) > LIKELY
     found["biased"] = left**2 * likely * (np.abs(left) > least)
     often_wild = account.wild > np.maximum(_OFTEN_WILD * account.rows, 2)
-    found["noisy"] = opinion.noise * (opinion.noisy_chance > _LIKELY)
+    found["noisy"] = opinion.noise * (opinion.noisy_chance > LIKELY)
     found["noisy"] += often_wild * account.wild_error / account.rows
     stuck_error = account.stuck_error / account.rows
     found["stuck"] = stuck_error * (stuck_error > _LARGE * noise)
@@ -118,34 +119,36 @@ def reasons(case: Case, verdict: np.ndarray) -> list[str]:
     bias = transform.unbounded(typical + case.bias + case.moments(slice(None))[0]) - truth
     noise, usual = unit * np.sqrt(opinion.noise), unit * np.sqrt(case.typical_noise)
     gain, team_size = gains(opinion.coefficients, case.faults), np.bincount(opinion.team)
+    chorus = opinion.chorus
 
     def reason(j: int) -> str:
-        rows, side = int(account.rows[j]), "high" if bias[j] > 0 else "low"
+        rows = int(account.rows[j])
+        off = f"{abs(bias[j]):.3g} too {'high' if bias[j] > 0 else 'low'}"
         readings = f"{rows:,} reading{'s' * (rows != 1)}"
         match verdict[j]:
             case "ok":
-                return f"Agrees with the others over {readings}: off by {bias[j]:+.2g}, with noise of {noise[j]:.2g}."
+                own_error = f"off by {bias[j]:+.2g}, with noise of {noise[j]:.2g}"
+                return f"Agrees with the others over {readings}: {own_error}."
             case "unchecked":
                 return f"Too few others overlap with its {readings} to check it."
             case "biased":
-                return f"Reads {abs(bias[j]):.3g} too {side} where the others imply {truth[j]:.3g}, over {readings}."
+                return f"Reads {off} where the others imply {truth[j]:.3g}, over {readings}."
             case "noisy":
                 wild = f", and {int(account.wild[j]):,} are wild" if account.wild[j] else ""
-                return f"Its readings scatter by {noise[j]:.3g}, against {usual[j]:.3g} for a sound observer{wild}."
+                against = f"against {usual[j]:.3g} for a sound observer"
+                return f"Its readings scatter by {noise[j]:.3g}, {against}{wild}."
             case "stuck":
-                return f"Repeats one value while the truth changes, in {int(account.stuck[j]):,} of {readings}."
+                share = f"{int(account.stuck[j]):,} of {readings}"
+                return f"Repeats one value while the truth changes, in {share}."
             case "unrelated":
-                return f"Does not follow the truth: its gain is {gain[j]:.2f} over {readings}. It is left out."
+                slope = f"its gain is {gain[j]:.2f} over {readings}"
+                return f"Does not follow the truth: {slope}. It is left out."
             case "inverted":
                 return f"Falls when the truth rises: its gain is {gain[j]:.2f}. It is turned round."
             case "colluding":
-                moves = opinion.voice[j] != j or np.sum(opinion.voice == j) > 1
-                what = (
-                    "errors move together"
-                    if moves
-                    else f"readings are all about {abs(bias[j]):.3g} too {side}"
-                )
-                return f"One of {team_size[opinion.team[j]]} observers whose {what}. They count as one."
+                what = "errors move together" if chorus[j] > 1 else f"readings are all about {off}"
+                ring = team_size[opinion.team[j]]
+                return f"One of {ring} observers whose {what}. They count as one."
         kinds = [
             (f, s)
             for f, s in zip(case.faults, spans(case.faults), strict=True)

@@ -14,8 +14,10 @@ class View(NamedTuple):
 
     data: Observations
     expected: Floats
-    error: Floats  # the reading minus `expected`, less the faults that do not depend on time
-    sd: Floats  # that a sound error would have; infinite for a reading that does not count
+    # Only searched faults are shown the rest.
+    error: Floats = np.zeros(0)  # the reading minus `expected`, less the faults that ignore time
+    sd: Floats = np.zeros(0)  # that a sound error would have; vast if a reading does not count
+    usual: Floats = np.zeros(0)  # each observer's error outside its episodes, over all tiles
 
 
 class Episodes(NamedTuple):
@@ -76,4 +78,6 @@ class Fault:
 
 def most_readings(data: Observations) -> float:
     """How long the longer records are."""
-    return float(np.quantile(data.counts[data.observer[:: 1 + len(data.y) // 10_000]], 0.75))
+    return float(
+        np.quantile(data.records.length[data.observer[:: 1 + len(data.y) // 10_000]], 0.75)
+    )

@@ -73,6 +73,19 @@ def moving_rings(
     return [suspects[members] for members in _components(*np.nonzero(linked), len(suspects))]
 
 
+def merged(rings: list[Ring]) -> list[Ring]:
+    """Rings that share a member as one: tiles overlap, and each finds its own part."""
+    kept: list[Ring] = []
+    for ring in sorted(rings, key=lambda ring: -len(ring.members)):
+        shared = [k for k, old in enumerate(kept) if np.isin(ring.members, old.members).any()]
+        if shared:
+            old = kept[shared[0]]
+            kept[shared[0]] = old._replace(members=np.union1d(old.members, ring.members))
+        else:
+            kept.append(ring)
+    return kept
+
+
 def _typical_place(data: Observations) -> Ints:
     return data.place[np.cumsum(data.counts) - 1 - data.counts // 2]
 

@@ -49,3 +49,9 @@ class Condition(Fault):
             f"Its error changes by {change:+.3g} as {self.name} goes "
             f"from {self.low:.3g} to {self.high:.3g}."
         )
+
+
+def shared_columns(faults: tuple[Fault, ...], conditions: Floats) -> Floats:
+    """For each condition, a line and a hinge at its typical value: humidity tells when high."""
+    scores = [fault.scores(conditions) for fault in faults if isinstance(fault, Condition)]
+    return np.array([*scores, *(np.maximum(s, 0) for s in scores)]).reshape(-1, len(conditions))

@@ -23,8 +23,7 @@ class Drift(Fault):
     def columns(self, view: View) -> Floats:
         data = view.data
         assert data.stamps is not None
-        last = np.cumsum(data.counts) - 1
-        since, until = data.stamps[last - data.counts + 1], data.stamps[last]
+        _, since, until = data.records
         length = np.where(until > since, until - since, np.inf)
         return ((data.stamps - since[data.observer]) / length[data.observer])[None]
 

@@ -38,11 +38,27 @@ class Shift(Fault):
             rows = rows[(sums(who, inside) > 0)[who]]
             if not len(rows):
                 break
-        return columns
+        return columns if view.data.part_of is None else _in_context(columns, view)
 
     def reason(self, coefficients: Floats, unit: float) -> str:
-        largest = coefficients[np.argmax(np.abs(coefficients))]
-        return f"For a stretch of its record it reads off by {unit * largest:+.3g}."
+        return "Its error steps from one level to another."
+
+
+def _in_context(columns: Floats, view: View) -> Floats:
+    """For records that span tiles, whose episodes must then share a coefficient.
+
+    Each column holds its episode's own size, and a tile's whole part of a record is one more
+    episode if it is clearly worse than the rest.
+    """
+    data, weight = view.data, 1 / view.sd**2
+    who, split = data.observer, data.counts < data.records.length
+    rest = ~columns.any(axis=0)
+    level, sd = data.mean(view.error, weight * rest), (data.mean(weight) + TINY) ** -0.5
+    worse = split & (np.abs(level) > np.abs(view.usual) + _LEAST_SHIFT * sd)
+    columns[-1] = np.where((worse & (data.counts >= _SHORTEST))[who], rest, columns[-1])
+    for column in columns:
+        column *= np.where(split, data.mean(view.error, weight * column) - view.usual, 1)[who]
+    return columns
 
 
 def _strongest(who: Ints, error: Floats, sd: Floats) -> np.ndarray:

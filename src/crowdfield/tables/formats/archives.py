@@ -32,17 +32,21 @@ class File:
 
 def files_at(paths: Paths, skipped: list[Path]) -> Iterator[File]:
     """Each file once. `skipped` are files that a folder or a pattern should not bring in."""
-    found = [path for given in as_list(paths) for path in _expand(str(given), skipped)]
-    if not found:
-        raise InputError("No files were given. Name at least one.")
     unpacker = _Unpacker()
-    for path in {path.resolve(): path for path in found}.values():
+    for path in paths_at(paths, skipped):
         try:
             limits.check("unpacked_bytes", path.stat().st_size, f"Split {path}.")
             data = path.read_bytes()
         except OSError as error:
             raise InputError(f"{path} cannot be opened: {error.strerror}.") from None
         yield from unpacker.unpack(File(str(path), data), DEEPEST)
+
+
+def paths_at(paths: Paths, skipped: list[Path]) -> list[Path]:
+    found = [path for given in as_list(paths) for path in _expand(str(given), skipped)]
+    if not found:
+        raise InputError("No files were given. Name at least one.")
+    return list({path.resolve(): path for path in found}.values())
 
 
 def is_workbook(archive: zipfile.ZipFile) -> bool:

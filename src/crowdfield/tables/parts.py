@@ -1,0 +1,69 @@
+"""Input in parts that can be read one at a time, and by other processes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.dataset as ds
+
+from crowdfield.errors import InputError
+from crowdfield.tables.columns import as_list
+from crowdfield.tables.formats.archives import paths_at
+from crowdfield.tables.source import Paths
+
+PART_ROWS = 500_000
+
+
+@dataclass(frozen=True)
+class Part:
+    """Some row groups of a Parquet data set, or else one file of any other format."""
+
+    path: Path | None = None
+    groups: tuple[ds.Fragment, ...] = ()
+    schema: pa.Schema | None = None
+
+    def data(self) -> Any:
+        """What `prepare` takes."""
+        if self.path is not None:
+            return self.path
+        tables = [group.to_table(schema=self.schema) for group in self.groups]
+        return pa.concat_tables(tables).to_pandas(ignore_metadata=True)
+
+
+def parts_of(paths: Paths) -> list[Part]:
+    """A folder with Parquet in it is one data set, whose subfolders may be named `column=value`."""
+    sets, files = [], []
+    for given in as_list(paths):
+        folder = Path(given).expanduser().resolve()
+        if folder.is_dir() and (inside := sorted(folder.rglob("*.parquet"))):
+            sets.append((inside, folder))
+        else:
+            files += [path.resolve() for path in paths_at(given, [])]
+    if parquet := [path for path in files if path.suffix.lower() == ".parquet"]:
+        sets.append((parquet, None))
+    parts = [part for inside, folder in sets for part in _row_groups(inside, folder)]
+    parts += [Part(path) for path in files if path not in parquet]
+    if not parts:
+        raise InputError(f"There are no rows in {paths}. Name files that hold readings.")
+    return parts
+
+
+def _row_groups(files: list[Path], folder: Path | None) -> Iterator[Part]:
+    within = {"partitioning": "hive", "partition_base_dir": folder.as_posix()} if folder else {}
+    try:
+        found = ds.dataset([file.as_posix() for file in files], format="parquet", **within)
+        groups = [group for file in found.get_fragments() for group in file.split_by_row_group()]
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(
+            f"The Parquet files cannot be opened: {error}. Write them again."
+        ) from None
+    start = rows = 0
+    for stop, group in enumerate(groups):
+        if rows and rows + group.row_groups[0].num_rows > PART_ROWS:
+            yield Part(None, tuple(groups[start:stop]), found.schema)
+            start, rows = stop, 0
+        rows += group.row_groups[0].num_rows
+    if rows:
+        yield Part(None, tuple(groups[start:]), found.schema)
