@@ -120,5 +120,7 @@ def test_a_group_in_another_unit_is_noted_but_a_plume_is_not(base):
     first = base["sensor_id"] < "s06"
     fahrenheit = base["value"].mask(first, base["value"] * 1.8 + 32)
     assert "in Fahrenheit" in prepare(base.assign(value=fahrenheit))[0].notes[-1]
+    indoors = base["value"].mask(first, 200 + base["value"] / 10)
+    assert "may be" not in " ".join(prepare(base.assign(value=indoors))[0].notes)
     plume = 250 * np.exp(-(base.index // 72) / 6)
     assert "may be" not in " ".join(prepare(base.assign(value=base["value"] + plume))[0].notes)

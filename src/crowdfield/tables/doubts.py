@@ -15,6 +15,7 @@ UNITS = {
 }
 FEWEST_ALIKE = 3  # fewer observers than this are faulty rather than a group
 USUAL_SPREADS, FAR_SPREADS = 3, 10  # in median absolute deviations of the observers' levels
+SWING_SLACK = 3  # how many times less than the unit implies their readings may vary
 MOST_ROWS = 100_000  # enough to find each observer's level
 FAR_DEGREES = 5.0
 
@@ -22,7 +23,8 @@ FAR_DEGREES = 5.0
 def other_units(used: pd.DataFrame) -> list[str]:
     """Name the observers, far from all the rest, whom one change of unit would bring into line."""
     sample = used[["observer", "value"]].iloc[:: 1 + len(used) // MOST_ROWS]
-    levels = sample.groupby("observer", observed=True)["value"].median()
+    values = sample.groupby("observer", observed=True)["value"]
+    levels = values.median()
     level = levels.to_numpy()
     centre = np.median(level)
     spread = np.median(np.abs(level - centre))
@@ -41,6 +43,10 @@ def other_units(used: pd.DataFrame) -> list[str]:
     distance = np.abs(level - centre)
     others = ~alike & (distance > distance[alike].min(initial=np.inf) / 2)
     if alike.sum() < max(FEWEST_ALIKE, 4 * others.sum()):
+        return []
+    # A unit scales the changes too. Indoor thermometers read high, but hardly move.
+    swings = values.std()
+    if SWING_SLACK * swings[alike].median() < UNITS[unit][0] * swings[~far].median():
         return []
     return [
         f"{count(alike.sum(), 'observer')} ({listing(levels.index[alike])}) read about "
