@@ -96,6 +96,16 @@ def test_only_our_own_stale_files_go_and_a_failed_fit_changes_nothing(run, tmp_p
     assert not (out / "map.tif").exists() and (out / "items.csv").read_text() == "the user's own"
 
 
+def test_a_folder_remembers_its_rasters(run):
+    table = crowds.snapshot()[0]
+    table.eval("height = sensor").eval("value = value + height").to_csv("hill.csv", index=False)
+    run("fit hill.csv --features height --raster height=0 --resolution 4x4 -o out")
+    run("map out --resolution 4x4 -o low.csv")
+    run("map out --resolution 4x4 --raster height=30 -o high.csv")
+    rise = pd.read_csv("high.csv")["mean"] - pd.read_csv("low.csv")["mean"]
+    assert rise.mean() == pytest.approx(30, abs=5)
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [

@@ -96,6 +96,12 @@ def test_the_table_sorts_searches_and_chooses_on_a_phone(opened):
     assert dots["y"] == pytest.approx(readings.query("observer == 'unit-0022'")["value"], abs=0.01)
 
 
+def test_times_are_in_the_fits_zone_and_not_the_readers(opened):
+    page = opened(sensors() | {"timezone": "America/New_York"})
+    expect(page.locator("h1")).to_contain_text("29 February 2024 to 1 March 2024")
+    assert trace(page, "time-chart", -1)["x"][0] == "2024-02-29 19:00:00"
+
+
 def test_ids_and_file_names_stay_text(opened):
     markup = "</script><i>a</i> &amp; %{x} <a href='#data'>b</a>"
     fit = sensors([f"{markup}{i}" for i in range(8)])

@@ -12,6 +12,7 @@ import shapely
 from outputs.simulated_fit import peak_map, ratings, sensors
 
 from crowdfield.errors import InputError
+from crowdfield.outputs.colours import colour_power
 from crowdfield.outputs.grids import make_grid
 from crowdfield.outputs.report import listing, write_report
 from crowdfield.outputs.report.privacy import Censor
@@ -109,3 +110,15 @@ def test_u13_sensors_across_the_antimeridian_are_all_on_the_map(written, out_crs
     drawn = written(fit, anonymous=anonymous)[1]["map"]
     assert np.ptp(drawn["places"]["x"]) * drawn["metresPerX"] == pytest.approx(42_000, rel=0.05)
     assert len(drawn["lines"]["x"]) > 20  # Fiji
+
+
+def test_a_snapshot_has_no_chart_over_time(written):
+    fit = sensors()
+    assert "gaps" in written(fit)[1]["readings"]
+    fit["readings"]["time"] = fit["readings"]["time"].iloc[np.arange(960) // 24 % 24].array
+    assert "gaps" not in written(fit)[1]["readings"]
+
+
+def test_a_plume_does_not_leave_the_rest_of_the_map_dark():
+    even = np.linspace(0, 1, 1000)
+    assert (colour_power(even), colour_power(np.exp(8 * even))) == (1, 0.5)

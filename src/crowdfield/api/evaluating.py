@@ -15,6 +15,7 @@ from crowdfield.api.gathering import gather
 from crowdfield.api.output import Recipe, whole_number
 from crowdfield.api.progress import stages
 from crowdfield.arrays import Flags, Floats, Ints, means, spaced
+from crowdfield.errors import InputError
 from crowdfield.field.transforms import Transform
 from crowdfield.inference.infer import infer
 from crowdfield.inference.loop import Progress
@@ -57,11 +58,17 @@ def evaluate(
     arguments.apply_defaults()
     folds = whole_number("folds", folds, 2)
     others = [model_named(name) for name in as_list(baselines)]
-    inputs, recipe = gather(**arguments.arguments)
+    given = dict(arguments.arguments)
+    if (given.pop("client"), given.pop("folder")) != (None, None):
+        raise InputError(
+            "evaluate runs on one machine. Leave out client and folder, and choose a part of the "
+            "data with where=."
+        )
+    inputs, recipe = gather(**given)
     models = {model.name: model for model in (recipe.settings.model, *others)}
     models[recipe.settings.model.name] = recipe.settings.model
     tables = {}
-    with stages(arguments.arguments["progress"]) as stage:
+    with stages(given["progress"]) as stage:
         for readings, reference in inputs:
             trial = _Trial(readings, reference, recipe, models, stage)
             tables[readings.roles.value] = trial.run(by, folds)

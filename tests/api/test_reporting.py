@@ -1,0 +1,45 @@
+"""What a fit tells of its readings, in its ledger and in its report."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from api import crowds
+
+import crowdfield
+
+
+@pytest.fixture(scope="module")
+def eventful():
+    """Hour 41 is high everywhere. Sensor 5 sticks, 6 has one wild reading, and 7 a blank."""
+    table = crowds.network(sensors=16)[0]
+    hour, sensor = np.arange(len(table)) % 60, table["sensor"]
+    table.loc[hour == 41, "value"] += 25
+    table.loc[(sensor == 5) & (hour >= 20), "value"] = 19.4
+    table.loc[(sensor == 6) & (hour == 10), "value"] += 80
+    table.loc[(sensor == 7) & (hour == 10), "value"] = np.nan
+    return crowdfield.fit(table, transform="linear")
+
+
+@pytest.fixture
+def frames(eventful, monkeypatch):
+    def times(**period):
+        page = {}
+        monkeypatch.setattr("crowdfield.api.reporting.write_report", lambda _, **k: page.update(k))
+        eventful.report("r.html", map=eventful.map(resolution=(3, 3), **period))
+        return list(pd.to_datetime(page["frames"]["time"].values, utc=True))
+
+    return times
+
+
+def test_each_reading_without_a_say_has_its_reason(eventful):
+    readings = eventful.readings
+    assert (readings["reason"].isna() == (readings["weight"] >= 0.1)).all()
+    reason = readings["reason"].to_numpy(object).reshape(16, 60)
+    assert set(reason[5, 22:]) == {"stuck"} and "stuck" not in set(reason[5, :18])
+    assert list(reason[6:8, 10]) == ["spike", "value missing"]
+
+
+def test_the_time_slider_keeps_to_the_period_and_has_the_peak(frames):
+    whole = frames()
+    assert crowds.at(41) in whole and len(whole) <= 24
+    assert frames(time=(crowds.at(3), crowds.at(6))) == list(crowds.at(np.arange(3, 6)))
