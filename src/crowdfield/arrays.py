@@ -59,3 +59,8 @@ def spaced(count: int, most: int) -> Ints:
     if count <= most:
         return np.arange(count)
     return np.sort(np.random.default_rng(0).choice(count, most, replace=False))
+
+
+def untied(queries: Floats) -> Floats:
+    """Points nudged so that rounding does not choose between neighbours that are equally near."""
+    return queries - 1e-6 * np.sqrt(np.arange(2, 2 + queries.shape[1]))

@@ -11,9 +11,9 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial import KDTree
 
-from crowdfield.arrays import Floats, Ints, means, spaced, sums
+from crowdfield.arrays import Floats, Ints, means, spaced, sums, untied
 from crowdfield.field import kernels
-from crowdfield.field.kernels import Kernel
+from crowdfield.field.kernels import Factor, Kernel, Term
 from crowdfield.field.menu import Menu
 from crowdfield.field.space import Space
 from crowdfield.inference.references import Pairing, averaged
@@ -49,7 +49,7 @@ class Conditions:
         if not self.scores.shape[1]:
             return np.zeros((len(points), 0))
         ranks = np.arange(min(_NEAREST, len(self.points))) + 1
-        return self.scores[self._tree.query(points * self.metric, ranks)[1]].mean(axis=1)
+        return self.scores[self._tree.query(untied(points * self.metric), ranks)[1]].mean(axis=1)
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,11 @@ def calibrate(
         left / unit, np.ones(len(left)), np.full(len(left), _REFERENCE_NOISE), pairing.station
     )
     start = _kernel(
-        data.space, inputs.shape[1], (slope / unit) ** 2, len(np.unique(pairing.station))
+        data.space,
+        inputs.shape[1],
+        (slope / unit) ** 2,
+        len(np.unique(pairing.station)),
+        pairing.steps,
     )
     solver = "exact" if len(left) <= _MOST_EXACT else "vecchia"
     rest = PlainField(
@@ -178,11 +182,13 @@ def _regress(design: Floats, gap: Floats, variance: Floats) -> Correction:
     return Correction(coefficients)
 
 
-def _kernel(space: Space, width: int, doubt: float, stations: int) -> Kernel:
+def _kernel(space: Space, width: int, doubt: float, stations: int, steps: float) -> Kernel:
     """The residuals' kernel; `doubt` is the known weight of the crowd's variance."""
     sd, level, others = [space.width], [space.width + 1], range(space.width + 2, width)
     where = space.place or space.features
-    when = kernels.matern(0.5, 3.0, space.time) if space.time else kernels.constant()
+    # A correction must last at least as long as the interval that it was measured over.
+    lasts = Factor("matern12", space.time, (3 * steps,), steps if steps > 1 else 0.0)
+    when = Kernel((Term(1.0, (lasts,) if space.time else ()),))
     own = kernels.white(space.lasting + space.time)
     near = kernels.matern(0.5, 0.05, where) * when if where and not space.item else own
     crowd = Kernel(tuple(replace(t, fixed=True) for t in (kernels.linear(sd) * near * doubt).terms))

@@ -5,14 +5,16 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
-from crowdfield.arrays import spaced
+from crowdfield.arrays import Floats, means, number, spaced
 from crowdfield.field.clock import duration
 from crowdfield.field.kernels import Factor, Kernel
 from crowdfield.field.space import Space
 from crowdfield.field.transforms import Transform
+from crowdfield.figures import figure
 from crowdfield.inference.calibration import Correction
 from crowdfield.observers.base import Observations
 from crowdfield.observers.faults.condition import Condition
+from crowdfield.solvers.base import Surface
 from crowdfield.solvers.learning import LENGTHS, VARIANCES
 from crowdfield.tables.readings import FEATURE
 
@@ -22,7 +24,8 @@ _SHAPES = {
     "matern52": "Matérn 5/2",
     "squared_exponential": "squared exponential",
 }
-_NO_PATTERN = 0.1  # the covariance of neighbouring sites, where the data's variance is one
+_CLEAR_PATTERN, _BEYOND_CHANCE = 0.5, 2.5  # a rank correlation with the neighbours; its score
+_JUDGED = 20_000
 _MOST_FEATURES_NAMED = 5
 
 
@@ -32,10 +35,9 @@ def kernel_lines(kernel: Kernel, space: Space, transform: Transform) -> dict[str
     for index, term in enumerate(kernel.terms):
         if term.factors:
             lengths = (_lengths(f, space) for f in term.factors if f.lengths)
-            name = {"own": "fine-scale variation"}.get(
-                term.name, term.name or f"component {index + 1}"
-            )
-            lines[name] = "; ".join([f"sd {unit * term.variance**0.5:.3g}", *lengths])
+            own = "each item's own part" if space.item else "fine-scale variation"
+            name = own if term.name == "own" else term.name or f"component {index + 1}"
+            lines[name] = "; ".join([f"sd {figure(unit * term.variance**0.5)}", *lengths])
     return lines
 
 
@@ -46,7 +48,7 @@ def _lengths(factor: Factor, space: Space) -> str:
     if space.places is not None and columns in (space.place, space.directions):
         scale, unit = space.places.spread, " km" if space.places.geographic else " (units of x, y)"
         if len(lengths) == 1:
-            return f"{shape} over {lengths[0] * scale:.3g}{unit}"
+            return f"{shape} over {figure(lengths[0] * scale)}{unit}"
         east, north, *_, rising, falling = lengths**-2.0
         both, skew = (rising + falling) / 2, (rising - falling) / 2
         roughness, axes = np.linalg.eigh([[east + both, skew], [skew, north + both]])
@@ -54,29 +56,44 @@ def _lengths(factor: Factor, space: Space) -> str:
             scale / np.sqrt(roughness),
             np.degrees(np.arctan2(*axes[:, 0])) % 180,
         )
-        return f"{shape} over {long:.3g}{unit} along bearing {bearing:.0f}°, {short:.3g} across"
+        return f"{shape} over {figure(long)}{unit} along bearing {bearing:.0f}°, {figure(short)} across"
     if columns == space.features:
         lengths = np.broadcast_to(lengths, len(columns))
+        names = [name.removeprefix(FEATURE) for name in space.feature_names]
         named = (
-            f"{lengths[k] * space.feature_spread[k]:.3g} in {space.feature_names[k].removeprefix(FEATURE)}"
+            f"{figure(lengths[k] * space.feature_spread[k])} in {names[k]}"
             for k in np.argsort(lengths)[:_MOST_FEATURES_NAMED]
         )
         return f"{shape} over " + ", ".join(named)
     return shape
 
 
+def feature_lines(surface: Surface, data: Observations) -> dict[str, str]:
+    """How the truth on a map changes with each feature, on average over the places."""
+    space, lines = data.space, {}
+    points = data.points[spaced(len(data.points), 100)]
+    for k, name in enumerate(space.feature_names if space.place else ()):
+        step = 0.5 * np.eye(space.width)[space.features[k]]
+        low, high = (
+            data.transform.unbounded(surface.predict(points + s)[0]) for s in (-step, step)
+        )
+        slope = np.mean(high - low) / space.feature_spread[k]
+        lines[f"effect of {name.removeprefix(FEATURE)}"] = f"{figure(slope, True)} for each unit"
+    return lines
+
+
 def correction_lines(correction: Correction, data: Observations) -> dict[str, str]:
     back, levels = data.transform.unbounded, np.quantile(data.y, [0.1, 0.5, 0.9])
     pairs = zip(back(levels), back(correction(levels)), strict=True)
-    lines = {"calibration": "; ".join(f"the crowd's {a:.3g} is {b:.3g}" for a, b in pairs)}
+    lines = {"calibration": "; ".join(f"the crowd's {figure(a)} is {figure(b)}" for a, b in pairs)}
     faults = [fault for fault in Condition.offered(data) if isinstance(fault, Condition)]
     for index, fault in enumerate(faults):
         scores = np.zeros((2, len(faults)))
         scores[:, index] = (np.array([fault.low, fault.high]) - fault.typical) / fault.spread
         low, high = back(correction(levels[[1, 1]], scores))
         lines[f"effect of {fault.name} against the references"] = (
-            f"the crowd's {back(levels)[1]:.3g} is {low:.3g} at {fault.name} {fault.low:.3g}, "
-            f"and {high:.3g} at {fault.high:.3g}"
+            f"the crowd's {figure(back(levels)[1])} is {figure(low)} at {fault.name} {figure(fault.low)}, "
+            f"and {figure(high)} at {figure(fault.high)}"
         )
     return lines
 
@@ -90,7 +107,7 @@ def doubts(data: Observations, kernel: Kernel, converged: bool) -> list[str]:
             "The fit had not settled when it stopped, so verdicts near a threshold may change. "
             "Set aside observers known to be broken, add a reference, or try another transform."
         )
-    if data.space.place and _shared_with_neighbours(data, kernel) < _NO_PATTERN:
+    if data.space.place and not _has_pattern(data):
         found.append(
             "No spatial pattern was found: neighbours are no more alike than distant places, so "
             "the map is nearly flat. Check the coordinates, or measure at closer places."
@@ -111,20 +128,33 @@ def doubts(data: Observations, kernel: Kernel, converged: bool) -> list[str]:
     return found
 
 
-def _shared_with_neighbours(data: Observations, kernel: Kernel) -> float:
-    """The spatial terms' covariance between neighbouring places, over that of random places."""
-    space = data.space
-    first = np.unique(data.place[spaced(len(data.y), 20_000)], return_index=True)[1]
-    points = data.points[data.site[spaced(len(data.y), 20_000)[first]]]
-    if len(points) < 10:
-        return np.inf
-    points[:, space.time + space.time_of_day] = 0
-    places = points[:, space.place]
-    nearest = KDTree(places).query(places, [2])[1][:, 0]
-    random = np.random.default_rng(0).permutation(len(points))
-    near, far = (np.median(kernel.paired(points, points[rows])) for rows in (nearest, random))
-    level = sum(term.variance for term in kernel.terms if term.name in ("level", "daily cycle"))
-    return float(near - far) / max(1 - level, 0.01)
+def _has_pattern(data: Observations) -> bool:
+    """Whether neighbouring places are more alike, at one time or on average, than chance allows."""
+    space, values = data.space, means(data.site, data.y)
+    step = number(data.points[:, space.time[0]])[0] if space.time else np.zeros(len(values), int)
+    values, place = values - means(step, values)[step], np.zeros(len(values), int)
+    place[data.site] = data.place
+    places = data.points[:, space.place]
+    if len(first := number(place)[1]) < 10 or _alike(places[first], means(place, values)):
+        return True
+    steps = np.bincount(step)
+    chosen = np.flatnonzero(np.isin(step, spaced(len(steps), max(_JUDGED // steps.max(), 1))))
+    apart = step[chosen] * (1 + np.ptp(places, axis=0).sum())
+    return _alike(np.column_stack([places[chosen], apart]), values[chosen])
+
+
+def _alike(points: Floats, values: Floats) -> bool:
+    kept = spaced(len(points), 5 * _JUDGED)
+    points, ranks, asked = (
+        points[kept],
+        values[kept].argsort().argsort(),
+        spaced(len(kept), _JUDGED // 10),
+    )
+    tree = KDTree(points, balanced_tree=False, compact_nodes=False)
+    around = ranks[tree.query(points[asked], np.arange(2, min(5, len(points)) + 1))[1]].mean(axis=1)
+    correlation = np.corrcoef(ranks[asked], around)[0, 1] if np.ptp(around) else 0.0
+    # Each pair of neighbours is counted from both ends.
+    return bool(correlation > min(_CLEAR_PATTERN, _BEYOND_CHANCE * (2 / len(asked)) ** 0.5))
 
 
 def _islands(data: Observations) -> int:

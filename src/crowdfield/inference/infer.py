@@ -1,5 +1,6 @@
 """Fitting one output from start to finish."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -22,9 +23,10 @@ from crowdfield.observers.base import Findings, Observations
 from crowdfield.observers.crowd.findings import Marks
 from crowdfield.observers.standing import lasting_faults
 from crowdfield.tables import limits
-from crowdfield.tables.readings import Readings
+from crowdfield.tables.readings import FEATURE, Readings
 
 _OUTGROWN = 2  # once the readings have grown by this factor, scale and kernel are chosen afresh
+_MOST_NAMED = 6
 _SCALES = {"linear": "linear", "sqrt": "square root", "log": "logarithmic"}
 
 
@@ -76,6 +78,10 @@ def conclude(
         transform = replace(transform, ceiling=max(transform.ceiling, float(pairing.value.max())))
         summary["fitted"] |= describing.correction_lines(calibrated.correction, data)
         summary["intervals"] = _intervals("left-out references", coverage)
+        summary["notes"].append(
+            "Bias and gain are against the references. Trust and verdicts are against the crowd, "
+            "so an error that all share is nobody's fault."
+        )
         if pairing.unmatched:
             summary["notes"].append(
                 f"{pairing.unmatched:,} reference rows have no crowd readings to compare with."
@@ -127,8 +133,11 @@ def lay_out(readings: Readings, settings: Settings, previous: Result | None = No
 def _summary(data: Observations, outcome: Outcome, settings: Settings, zone: str) -> dict[str, Any]:
     space, transform, findings = data.space, data.transform, outcome.findings
     chosen = {"scale": _SCALES[transform.kind], "solver": outcome.method}
-    if np.isfinite([transform.lower, transform.upper]).any():
-        chosen["limits"] = f"{transform.lower:g} to {transform.upper:g}"
+    ends = {"at least": transform.lower, "at most": transform.upper}
+    bounds = [f"{side} {end:g}" for side, end in ends.items() if np.isfinite(end)]
+    features = [name.removeprefix(FEATURE) for name in space.feature_names]
+    named = {"limits": bounds, "features": features, "conditions": data.condition_names}
+    chosen |= {role: _some(names) for role, names in named.items() if names}
     notes = list(findings.notes)
     if space.clock is not None:
         chosen["step"] = f"{duration(space.clock.step)}, in {zone}"
@@ -139,11 +148,18 @@ def _summary(data: Observations, outcome: Outcome, settings: Settings, zone: str
         notes.append(f"Times are pooled, because {why}.")
     return {
         "chosen": chosen,
-        "fitted": describing.kernel_lines(outcome.kernel, space, transform) | findings.fitted,
+        "fitted": describing.kernel_lines(outcome.kernel, space, transform)
+        | describing.feature_lines(outcome.surface, data)
+        | findings.fitted,
         "intervals": _intervals("left-out readings", findings.coverage),
         "notes": notes,
-        "warnings": describing.doubts(data, outcome.kernel, outcome.converged),
+        "warnings": describing.doubts(data, outcome.kernel, outcome.converged) + findings.warnings,
     }
+
+
+def _some(names: Sequence[str]) -> str:
+    more = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
 
 
 def _intervals(against: str, coverage: tuple[float, int] | None) -> dict[str, Any] | None:

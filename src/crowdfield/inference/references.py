@@ -24,6 +24,7 @@ class Pairing:
     station: Ints
     points: Floats
     of: Ints  # the value that each point belongs to
+    steps: float  # in a reference's interval, or 1 if it is shorter
     unmatched: int  # reference rows that the crowd says nothing about
 
 
@@ -39,12 +40,16 @@ def pair(reference: pd.DataFrame, data: Observations) -> Pairing:
             "None of the reference's items was rated. Check that both tables spell the ids alike."
         )
     points, station = space.points(reference, snap=True), reference["observer"].cat.codes.to_numpy()
-    row, spanned = np.arange(len(points)), points
+    row, spanned, steps = np.arange(len(points)), points, 1.0
     if space.clock is not None:
-        row, spanned = _steps_covered(reference, points, station, data)
+        stamps, step = seconds(reference["time"]), space.clock.step
+        length = typical_gap(stamps, station) or typical_gap(stamps, 0 * station) or step
+        steps = length / step if length >= 1.5 * step else 1.0
+        row, spanned = _steps_covered(reference, points, steps, data)
     if not len(row):
         raise InputError(
-            "The reference's times do not overlap the crowd's. Check the period and time zone of both."
+            "The reference's times do not overlap the crowd's. Check the period and the time zone "
+            "of both."
         )
     # References at one site, such as hourly values in a daily step, become their mean.
     matched, first, which = np.unique(row, return_index=True, return_inverse=True)
@@ -53,7 +58,12 @@ def pair(reference: pd.DataFrame, data: Observations) -> Pairing:
     kept = np.isin(which, one)
     forward = data.transform.forward(value)
     return Pairing(
-        forward, station[matched][one], spanned[kept], site[which][kept], given - len(matched)
+        forward,
+        station[matched][one],
+        spanned[kept],
+        site[which][kept],
+        steps,
+        given - len(matched),
     )
 
 
@@ -92,20 +102,18 @@ def _during(reference: pd.DataFrame, stamps: Floats | None) -> pd.DataFrame:
 
 
 def _steps_covered(
-    reference: pd.DataFrame, points: Floats, station: Ints, data: Observations
+    reference: pd.DataFrame, points: Floats, length: float, data: Observations
 ) -> tuple[Ints, Floats]:
     """The crowd's steps within each reference's interval: (the reference's row, the point)."""
     space, clock = data.space, data.space.clock
     assert clock is not None
     steps, snapped = np.unique(data.points[:, space.time[0]]), points[:, space.time[0]]
-    stamps = seconds(reference["time"])
-    length = typical_gap(stamps, station) or typical_gap(stamps, 0 * station) or clock.step
-    if length < 1.5 * clock.step:
+    if length == 1:
         after = np.minimum(np.searchsorted(steps, snapped - 1), len(steps) - 1)
         row = np.flatnonzero(np.abs(steps[after] - snapped) <= 1)
         return row, points[row]
     start = clock.position(reference["time"]) - 1e-6
-    first, stop = (np.searchsorted(steps, start + side * length / clock.step) for side in (0, 1))
+    first, stop = (np.searchsorted(steps, start + side * length) for side in (0, 1))
     # An interval that the crowd mostly missed would be compared with the wrong hours.
     seen = np.where(stop - first >= 0.7 * (stop - first).max(), stop - first, 0)
     count = np.minimum(seen, _MOST_STEPS_AVERAGED)

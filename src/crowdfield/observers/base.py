@@ -93,6 +93,7 @@ class Findings:
     faults: pd.DataFrame | None = None  # as `Fit.faults`; by default, one row for each verdict
     fitted: dict[str, str] = field(default_factory=dict)  # for the summary
     notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
     coverage: tuple[float, int] | None = (
         None  # of left-out readings by 95% intervals, and of how many
     )

@@ -123,7 +123,8 @@ class _Prior:
             free.append(bool(term.factors) and not term.fixed)
             for factor in term.factors:
                 self.groups.append(slice(len(limits), len(limits) + len(factor.lengths)))
-                limits += [(max(LENGTHS[0], factor.shortest), LENGTHS[1])] * len(factor.lengths)
+                reach = max(LENGTHS[0], factor.shortest), LENGTHS[1] * max(factor.shortest, 1)
+                limits += [reach] * len(factor.lengths)
                 free += [True] * len(factor.lengths)
         self.low, self.high = np.log([*limits, NOISE_SCALES]).T
         self.free = np.array([*free, True])

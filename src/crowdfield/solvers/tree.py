@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from crowdfield.arrays import Floats, Ints
+from crowdfield.arrays import Floats, Ints, untied
 from crowdfield.solvers.compiling import compiled
 from crowdfield.solvers.threads import in_parallel
 
@@ -68,7 +68,9 @@ class Tree:
 
         def search(part: slice) -> None:
             rules = limits[part].astype(np.int32), barred[part].astype(np.int32)
-            _search(*tree, self._scaled(queries[part]), *rules, np.array(counts), found[part])
+            _search(
+                *tree, untied(self._scaled(queries[part])), *rules, np.array(counts), found[part]
+            )
 
         in_parallel(search, size, 2048)
         return found

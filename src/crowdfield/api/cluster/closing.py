@@ -23,6 +23,7 @@ from crowdfield.inference.calibration import Calibrated
 from crowdfield.inference.infer import marked_readings
 from crowdfield.inference.result import Result
 from crowdfield.inference.tiling import Tiling
+from crowdfield.observers.alone import Grainy
 from crowdfield.observers.base import Findings, Observations
 from crowdfield.observers.crowd.episodes import joined
 from crowdfield.observers.crowd.findings import Judgement, Marks, marks
@@ -31,7 +32,7 @@ from crowdfield.solvers.fields import PlainField
 from crowdfield.solvers.rows import Others, Rows
 from crowdfield.tables import USED, screening
 
-_LANDMARKS = 4000
+_LANDMARKS, _DEFERENCE = 4000, 4.0
 
 
 class _Closed(NamedTuple):
@@ -63,6 +64,8 @@ def close(
     sites = np.arange(len(mean))
     field = PlainField(np.vstack(landmarks), sites, Menu(kernel))
     broad = field.solve(Rows(mean, np.ones(len(mean)), variance, sites)).surface
+    # The landmarks' errors are shared, so no number of them may outvote a tile with data.
+    broad = Grainy(broad, _DEFERENCE * float(np.median(variance)))
     *others, corrected, weight = pd.concat(sampled).reindex(sample.row).to_numpy().T
     clock = sample.space.clock
     episodes = joined(pd.concat(faults), clock.step if clock else 0.0)

@@ -14,6 +14,7 @@ from crowdfield.inference.calibration import Calibrated
 from crowdfield.inference.result import Result
 from crowdfield.inference.tiling import Tiling
 from crowdfield.observers.crowd.amplitude import Lively
+from crowdfield.observers.crowd.events import Eventful
 from crowdfield.outputs.files import atomic_folder
 from crowdfield.solvers.base import Surface
 
@@ -35,8 +36,8 @@ class Stitched:
         for tile, rows, weight in self.tiling.weights(points):
             surface = _opened(tile_path(Path(self.folder), tile))
             mean, variance = surface.predict(points[rows])
-            amplitude = surface.at(points[rows]) if isinstance(surface, Lively) else 1.0
-            total[:, rows] += weight * np.array([weight > 0, mean, variance, variance / amplitude])
+            calm = _calm(surface, points[rows], variance)
+            total[:, rows] += weight * np.array([weight > 0, mean, variance, calm])
         mean, variance, calm = total[1:] / total[0]
         far_mean, far_variance = self.broad.predict(points)
         say = 1 / (1 + (far_variance / calm) ** _ABRUPTNESS)
@@ -51,6 +52,13 @@ class Stitched:
                 stretch = np.sqrt(variance[rows] / surface.predict(points[rows])[1])
                 draws[rows] = stretch[:, None] * surface.errors(points[rows], count, rng)
         return draws
+
+
+def _calm(surface: Surface, points: Floats, variance: Floats) -> Floats:
+    """The part of the variance that is for want of data, and not because much is going on."""
+    if isinstance(surface, Eventful):
+        surface, variance = surface.surface, variance - surface.events.predict(points)[1]
+    return variance / surface.at(points) if isinstance(surface, Lively) else variance
 
 
 def tile_path(folder: Path, tile: int) -> Path:

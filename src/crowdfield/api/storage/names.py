@@ -23,6 +23,8 @@ CLASSES = {
     "Surface.Layers": "solvers.network:Layers",
     "Surface.Grainy": "observers.alone:Grainy",
     "Surface.Lively": "observers.crowd.amplitude:Lively",
+    "Surface.Eventful": "observers.crowd.events:Eventful",
+    "Events": "observers.crowd.events:Events",
     "Surface.Calibrated": "inference.calibration:Calibrated",
     "Surface.Stitched": "api.cluster.stitched:Stitched",
     "Tiling": "inference.tiling:Tiling",

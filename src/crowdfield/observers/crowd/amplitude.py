@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial import KDTree
 
-from crowdfield.arrays import Floats, Ints, means, spaced
+from crowdfield.arrays import Floats, Ints, means, spaced, untied
 from crowdfield.solvers.base import Surface
 
 NEIGHBOURS = 8
@@ -82,7 +82,7 @@ class Lively:
 
     def at(self, points: Floats) -> Floats:
         ranks = np.arange(min(4, len(self.points))) + 1
-        distance, near = self._tree.query(self._scaled(points), ranks)
+        distance, near = self._tree.query(untied(self._scaled(points)), ranks)
         # Beyond the kernel's reach the sites say nothing of the amplitude.
         say = np.exp(-distance.mean(axis=1) / 3)
         return 1 + say * (self.amplitude[near].mean(axis=1) - 1)

@@ -48,8 +48,8 @@ class CrowdBeliefs:
         return settled
 
     def conclude(self, field: Field) -> tuple[Surface, Findings]:
-        data, jury, rows = self.data, self.jury, self.rows()
-        judgement = jury.judgement()
+        data, jury = self.data, self.jury
+        judgement, rows = jury.judgement(), self.rows()
         found = judgement.findings(data, marks(self.tile.ledger, judgement))
         kinds = tuple(fault.verdict for fault in jury.terms.faults)
         state = (jury.opinion, jury.population, self.shared_error, Memory.of_rows(data, rows))

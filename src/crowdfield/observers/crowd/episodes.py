@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from crowdfield.arrays import Flags, Floats
+from crowdfield.figures import figure
 from crowdfield.observers.crowd.ledger import Errors, Ledger
 from crowdfield.observers.crowd.state import spans
 from crowdfield.observers.crowd.verdicts import LIKELY, Case
@@ -55,7 +56,7 @@ def date_reasons(observers: pd.DataFrame, faults: pd.DataFrame, zone: str) -> No
     since, until = (longest[end].dt.tz_convert(zone) for end in ("since", "until"))
     if len(longest):
         observers.loc[longest["observer"], "reason"] += [
-            f" From {a:%Y-%m-%d %H:%M} to {b:%Y-%m-%d %H:%M %Z} it is off by {size:+.3g}."
+            f" From {a:%Y-%m-%d %H:%M} to {b:%Y-%m-%d %H:%M %Z} it is off by {figure(size, signed=True)}."
             for a, b, size in zip(since, until, longest["size"], strict=True)
         ]
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from crowdfield.arrays import Floats, Ints
+from crowdfield.figures import figure
 from crowdfield.observers.base import Findings, Observations
 from crowdfield.observers.crowd import verdicts
 from crowdfield.observers.crowd.episodes import date_reasons, episodes
@@ -17,7 +18,9 @@ from crowdfield.observers.faults.base import Fault
 from crowdfield.observers.faults.condition import Condition, shared_columns
 from crowdfield.observers.standing import Z95, Standing
 from crowdfield.solvers.rows import IGNORED, Others
+from crowdfield.tables.messages import listing
 
+_UNSEEN_GAIN_SD = 0.15  # where the readings cannot show a gain
 _LEAST_GAIN = 0.05  # below this, a reading cannot be turned back into a truth
 
 
@@ -62,22 +65,37 @@ class Judgement:
     case: Case
     sizes: pd.DataFrame
     verdict: np.ndarray
+    witnessed: int  # readings of local events
+    doubted: Ints  # observers who agree on an event, but are too few to be believed
 
     @classmethod
-    def of(cls, case: Case) -> "Judgement":
+    def of(cls, case: Case, witnessed: int, doubted: Ints) -> "Judgement":
         sizes = verdicts.sizes(case)
-        return cls(case, sizes, verdicts.verdicts(case, sizes))
+        return cls(case, sizes, verdicts.verdicts(case, sizes), witnessed, doubted)
 
     def about(self, members: Ints) -> "Judgement":
         case = self.case
         case = replace(case, account=case.account.of(members), opinion=case.opinion.of(members))
-        return Judgement(case, self.sizes.iloc[members], self.verdict[members])
+        return replace(
+            self, case=case, sizes=self.sizes.iloc[members], verdict=self.verdict[members]
+        )
 
     def findings(self, data: Observations, marks: Marks) -> Findings:
         table = observer_table(self.case, data.ids, self.verdict)
         if data.space.clock is not None:
             date_reasons(table, marks.faults, data.space.clock.timezone)
         held, checked = marks.covered
+        notes, warnings = [], []
+        if self.witnessed:
+            notes.append(
+                f"{self.witnessed:,} readings show a local event on which neighbours agree. It is "
+                "on the map, and does not count against them."
+            )
+        if len(doubted := self.doubted[~np.isin(self.verdict[self.doubted], ("ok", "unchecked"))]):
+            warnings.append(
+                f"The neighbours {listing(data.ids[doubted])} are off in the same way, and were "
+                "taken as faulty. A real local event would look the same: measure there again."
+            )
         return Findings(
             observers=table,
             responses=responses(self.case),
@@ -86,6 +104,8 @@ class Judgement:
             weight=marks.weight,
             faults=marks.faults,
             fitted=fitted(self.case, data),
+            notes=notes,
+            warnings=warnings,
             coverage=(float(held / checked), int(checked)) if checked else None,
         )
 
@@ -97,7 +117,8 @@ def marks(ledger: Ledger, judgement: Judgement) -> Marks:
     counts = (variance < IGNORED) & (np.abs(gain) > _LEAST_GAIN)
     unblamed = errors.level - ledger.each(opinion.bias)
     doubt = ledger.others.variance * ledger.liveliness
-    checked = ledger.own(ledger.each(verdict == "ok"))
+    # A short record is ok only if it was held, so it is no test.
+    checked = ledger.own(ledger.each((verdict == "ok") & (ledger.data.records.length > 2)))
     held = unblamed**2 <= Z95**2 * (doubt + errors.noise * ledger.liveliness)
     lone_bias = ledger.each(np.where(ledger.data.records.length > 1, 0, opinion.prior_variance))
     sound = ledger.each(case.typical_noise) * ledger.claim
@@ -141,7 +162,7 @@ def observer_table(case: Case, ids: pd.Index, verdict: np.ndarray) -> pd.DataFra
         offset=case.bias + mean + of_team.sum(axis=1) / account.rows,
         offset_sd=np.sqrt(opinion.bias_variance),
         gain=gain,
-        gain_sd=np.sqrt(opinion.gain_variance),
+        gain_sd=np.where(opinion.gain_variance > 0, opinion.gain_variance**0.5, _UNSEEN_GAIN_SD),
         noise=opinion.noise,
         trust=trust,
         usefulness=np.maximum(usefulness, trust * ~opinion.dropped),
@@ -152,9 +173,9 @@ def observer_table(case: Case, ids: pd.Index, verdict: np.ndarray) -> pd.DataFra
 
 def fitted(case: Case, data: Observations) -> dict[str, str]:
     population, unit = case.population, float(data.transform.slope(np.zeros(1))[0])
-    lines = {"noise of a sound observer": f"sd {unit * population.noise[0] ** 0.5:.3g}"}
+    lines = {"noise of a sound observer": f"sd {figure(unit * population.noise[0] ** 0.5)}"}
     if np.median(case.account.rows) > 1:
-        lines["bias of a sound observer"] = f"sd {unit * population.spreads[-1]:.3g}"
+        lines["bias of a sound observer"] = f"sd {figure(unit * population.spreads[-1])}"
     if data.stated is not None:
         ratio = (population.noise[0] / np.median(data.stated)) ** 0.5
         lines["stated sd"] = f"a sound observer's noise is {ratio:.2f} times what it states"
@@ -164,8 +185,8 @@ def fitted(case: Case, data: Observations) -> dict[str, str]:
         if team > 0:
             offset = unit * (population.centres[team, -1] - population.centres[0, -1])
             lines[f"group {name}"] = (
-                f"reads {offset:+.3g} at a typical value, with gain {gain[team] / gain[0]:.2f} "
-                f"and noise of sd {unit * population.noise[team] ** 0.5:.3g}"
+                f"reads {figure(offset, signed=True)} at a typical value, with gain {gain[team] / gain[0]:.2f} "
+                f"and noise of sd {figure(unit * population.noise[team] ** 0.5)}"
             )
     for fault in case.faults:
         if isinstance(fault, Condition):
@@ -173,6 +194,6 @@ def fitted(case: Case, data: Observations) -> dict[str, str]:
             ends[:, fault.index] = fault.low, fault.high
             change = unit * np.diff(population.conditions @ shared_columns(case.faults, ends))[0]
             lines[f"effect of {fault.name} between neighbours"] = (
-                f"{change:+.3g} from {fault.low:.3g} to {fault.high:.3g}"
+                f"{figure(change, signed=True)} from {figure(fault.low)} to {figure(fault.high)}"
             )
     return lines

@@ -75,10 +75,26 @@ class Jury:
         self._judge(Tile.tally)
 
     def judgement(self) -> Judgement:
+        """Hear what can only be heard once the field has settled, and conclude."""
+        if self.opinion.colludes.any():
+            team = self.opinion.team.copy()
+            for members, found in zip(self.tiles.members, self.ask(Tile.recruits), strict=True):
+                team[members] = np.maximum(team[members], found)
+            colludes = self.opinion.colludes | (team != self.opinion.team)
+            self.opinion = replace(self.opinion, team=team, colludes=colludes)
+        counts, flags = zip(*self.ask(Tile.hear_witnesses), strict=True)
+        doubted = np.unique(
+            np.concatenate([m[f] for m, f in zip(self.tiles.members, flags, strict=True)])
+        )
+        if sum(counts):
+            for step in (Tile.see, Tile.search, Tile.tally):
+                self._judge(step)
         account = Account.gathered(self.ask(Tile.account), self.tiles.members)
         state = (self.opinion, self.population, self.terms.faults)
         return Judgement.of(
-            Case(account, *state, self.data.transform, self.data.space.items is not None)
+            Case(account, *state, self.data.transform, self.data.space.items is not None),
+            sum(counts),
+            doubted,
         )
 
     def ask(self, step: Callable[..., Answer], *more: Any, most: int | None = None) -> list[Answer]:
@@ -117,7 +133,9 @@ class Jury:
     def _judge(self, step: Callable[..., Tally], find_wild: bool = True) -> None:
         tally = Tally.gathered(self.ask(step, find_wild and self.find_wild), self.tiles.members)
         state = (self.opinion, self.population, self.terms.faults)
-        self.opinion, self.population = global_step(tally, *state)
+        self.opinion, self.population = global_step(
+            tally, *state, self.data.space.items is not None
+        )
 
     def _form(self, found: list[list[Ring]]) -> None:
         rings = [

@@ -55,6 +55,7 @@ class Ledger:
         self.amplitude: Floats = np.ones(size)
         self.weight: Floats = np.ones(size)
         self.stuck: Flags = np.zeros(size, bool)
+        self.witnessed: Floats | None = None  # the truth as each witness of an event saw it
         self.lasting_amplitude: Floats = np.ones(data.observers)
         self.isolated: Flags = np.zeros(data.observers, bool)
 

@@ -9,7 +9,7 @@ from crowdfield.arrays import Floats, spaced
 from crowdfield.observers.crowd import priors
 from crowdfield.observers.crowd.judge import LEAST_NOISE, Chances, independence
 from crowdfield.observers.crowd.singles import single_readings
-from crowdfield.observers.crowd.state import Opinion, Population, Tally, gains
+from crowdfield.observers.crowd.state import Opinion, Population, Tally, gains, truth_columns
 from crowdfield.observers.faults import wild
 from crowdfield.observers.faults.base import Fault
 from crowdfield.observers.faults.condition import Condition
@@ -52,7 +52,7 @@ def find_agreement(
     """Centre each team's priors on its largest group of observers who agree."""
     sd, team = float(np.sqrt(population.noise[0])), opinion.team
     centres, spreads = population.centres.copy(), population.spreads.copy()
-    shaped = [k for k, f in enumerate(f for f in faults for _ in range(f.width)) if f.follows_truth]
+    shaped = truth_columns(faults)
     own, variances = _estimates(tally, opinion.coefficients)
     # An inverted observer agrees on the response's form once it is turned round.
     straight = opinion.coefficients.copy()

@@ -136,3 +136,8 @@ def spans(faults: tuple[Fault, ...]) -> list[slice]:
 def gains(coefficients: Floats, faults: tuple[Fault, ...]) -> Floats:
     """The gain in each row of coefficients. If it is estimated at all, it comes first."""
     return 1 + coefficients[..., 0] * (bool(faults) and faults[0].follows_truth)
+
+
+def truth_columns(faults: tuple[Fault, ...]) -> list[int]:
+    """The coefficients of the faults that follow the truth."""
+    return list(range(sum(fault.width for fault in faults if fault.follows_truth)))

@@ -9,12 +9,14 @@ from crowdfield.observers.base import Observations
 from crowdfield.observers.crowd import priors
 from crowdfield.observers.crowd.judge import judge
 from crowdfield.observers.crowd.population import find_agreement, learn_shares
-from crowdfield.observers.crowd.state import Opinion, Population, Tally, gains
-from crowdfield.observers.faults.base import Fault
+from crowdfield.observers.crowd.state import Opinion, Population, Tally, gains, truth_columns
+from crowdfield.observers.faults.base import FEWEST_FOR_SHAPE, Fault
 from crowdfield.observers.faults.collusion import Ring
 from crowdfield.observers.faults.gain import unrelated
 
 Verdicts = tuple[Opinion, Population]
+
+_VIEW_ERRORS, _NOISES = 1.5, 0.5  # variances that the truth must change by, within a record
 
 
 def teams(data: Observations) -> Ints:
@@ -48,17 +50,35 @@ def first_opinion(team: Ints, population: Population, faults: tuple[Fault, ...])
 
 
 def global_step(
-    tally: Tally, before: Opinion, population: Population, faults: tuple[Fault, ...]
+    tally: Tally, before: Opinion, population: Population, faults: tuple[Fault, ...], rated: bool
 ) -> Verdicts:
+    shaped = truth_columns(faults)
+    blind = bool(shaped) and not rated and _truth_is_still(tally, population)
+    if blind:
+        tally.gram[:, shaped], tally.gram[:, :, shaped] = 0, 0
     population = find_agreement(tally, before, population, faults)
     opinion, chances = judge(tally, before, population, faults)
-    if faults and faults[0].follows_truth:
+    if blind:
+        opinion.coefficients[:, shaped] = population.centres[:, shaped] = 0
+        opinion = replace(opinion, gain_variance=0 * opinion.noise, dropped=opinion.noise < 0)
+    elif shaped:
         scale = gains(population.centres, faults)[np.where(opinion.colludes, 0, opinion.team)]
         scale = np.where(scale == 0, 1, scale)
         gain, sd = gains(opinion.coefficients, faults), np.sqrt(opinion.gain_variance)
         dropped = unrelated(gain / scale, sd / np.abs(scale), _explained(tally))
+        dropped &= tally.rows >= FEWEST_FOR_SHAPE
         opinion = replace(opinion, dropped=dropped & ~dropped.all())
     return opinion, learn_shares(tally, before, opinion, chances, population)
+
+
+def _truth_is_still(tally: Tally, population: Population) -> bool:
+    """Whether the others' view changes within records too little to show a response to it.
+
+    What change there is would be mostly the view's own error, to which nobody responds.
+    """
+    change = tally.about_means()[:, 0, 0] / (tally.gram[:, -2, -2] + TINY)
+    least = _VIEW_ERRORS * tally.doubt / tally.rows + _NOISES * population.noise[0]
+    return bool(np.average(change > least, weights=tally.rows) < 0.5)
 
 
 def _explained(tally: Tally) -> Floats:

@@ -19,7 +19,7 @@ def tally(errors: Errors, find_wild: bool) -> Tally:
     lively = ledger.amplitude + CALMEST
     # Where nothing happens at all, such as rain on a dry day, agreeing proves nothing.
     telling = ~ledger.stuck * ledger.amplitude / lively
-    calmed = residual**2 / lively
+    calmed = _about_episodes(ledger, residual) ** 2 / lively
     squares = calmed / np.maximum(plain, population.tame * np.minimum(ledger.claim, 1))
     bins = wild.binned(squares)
     may_be_wild = ledger.each(data.records.length >= _FEWEST_FOR_WILD) & find_wild
@@ -82,6 +82,15 @@ def _lagged(ledger: Ledger, residual: Floats, weight: Floats) -> Floats:
     before = score[:-1] + score[1:] / ledger.each(np.maximum(ledger.data.counts - 1, 1))[1:]
     later = score[1:] * (ledger.who[1:] == ledger.who[:-1])
     return np.array([later @ before, later @ score[1:]])
+
+
+def _about_episodes(ledger: Ledger, residual: Floats) -> Floats:
+    """Less each episode's own level, or its readings would be too wild to prove it."""
+    residual = residual.copy()
+    for column in ledger.episodes:
+        rows = np.flatnonzero(column)
+        residual[rows] -= means(ledger.who[rows], residual[rows])[ledger.who[rows]]
+    return residual
 
 
 def _weigh_episodes(ledger: Ledger, squares: Floats) -> None:

@@ -1,13 +1,14 @@
 """The local steps, which see readings. One machine has one tile, and a cluster has many."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from crowdfield.arrays import Floats, means
+from crowdfield.arrays import Flags, Floats, Ints, means
 from crowdfield.field.kernels import Kernel
 from crowdfield.observers.base import Observations
-from crowdfield.observers.crowd import amplitude, tallying
+from crowdfield.observers.crowd import amplitude, tallying, witnessing
 from crowdfield.observers.crowd.correcting import corrected_rows
 from crowdfield.observers.crowd.ledger import CLIP, Errors, Ledger, Terms
 from crowdfield.observers.crowd.start import can_compare, neighbours_view
@@ -19,6 +20,7 @@ from crowdfield.solvers.base import Surface
 from crowdfield.solvers.fields import Effort, Field
 from crowdfield.solvers.rows import IGNORED, Rows
 
+_IN_RING = 0.25  # the share by which a member's offset may differ from its ring's
 _ISOLATION = 20.0  # times the usual distance to the nearest other observer
 
 
@@ -97,7 +99,8 @@ class Tile:
         ledger, others = self.ledger, self.ledger.others
         self._renew(View(self.data, others.mean), searched=False)
         sound = population.noise[0] * ledger.claim + others.variance - others.shared
-        ledger.stuck = stuck_rows(self.data, others.mean, sound * np.maximum(ledger.amplitude, 1))
+        sound *= np.maximum(ledger.amplitude, 1)
+        ledger.stuck = stuck_rows(self.data, others.mean, sound, ledger.neighbours)
         errors = Errors(ledger, opinion, population)
         self._judge_amplitude(errors)
         return tallying.tally(errors, find_wild)
@@ -136,12 +139,36 @@ class Tile:
             for g in groups
         ]
 
+    def recruits(self, opinion: Opinion, population: Population) -> Ints:
+        """Each observer's team, where a ring takes in its neighbours that share its offset."""
+        ledger, team = self.ledger, opinion.team.copy()
+        if ledger.neighbours is not None:
+            near = ledger.who[ledger.neighbours[ledger.first + self.data.counts // 2]]
+            own, theirs = opinion.bias[:, None], population.centres[team[near], -1]
+            alike = opinion.colludes[near] & (np.abs(own - theirs) < _IN_RING * np.abs(theirs))
+            joins, link = np.nonzero(
+                alike & (opinion.bias_chances[:, :1] < 0.5) & ~opinion.colludes[:, None]
+            )
+            team[joins] = team[near[joins, link]]
+        return team
+
+    def hear_witnesses(self, opinion: Opinion, population: Population) -> tuple[int, Flags]:
+        """How many readings witnessed an event; and the observers whose event was not believed."""
+        doubted = witnessing.hear_witnesses(Errors(self.ledger, opinion, population))
+        seen = self.ledger.witnessed
+        return 0 if seen is None else int(self.ledger.own(~np.isnan(seen)).sum()), doubted
+
     def surface(self, rows: Rows) -> Surface:
-        data, ledger, surface = self.data, self.ledger, self.field.solve(rows).surface
-        if not np.ptp(ledger.amplitude):
-            return surface
-        metric = self.field.kernel.metric(data.space.width)
-        return amplitude.Lively(surface, data.points, metric, means(data.site, ledger.liveliness))
+        data, ledger = self.data, self.ledger
+        if ledger.witnessed is not None:
+            rows = replace(
+                rows, variance=np.where(np.isnan(ledger.witnessed), rows.variance, IGNORED)
+            )
+        surface = self.field.solve(rows).surface
+        if np.ptp(ledger.amplitude):
+            metric, lively = self.field.kernel.metric(data.space.width), ledger.liveliness
+            surface = amplitude.Lively(surface, data.points, metric, means(data.site, lively))
+        return witnessing.with_events(ledger, surface)
 
     def _renew(self, view: View, searched: bool) -> None:
         for fault, span in zip(self.ledger.faults, spans(self.ledger.faults), strict=True):

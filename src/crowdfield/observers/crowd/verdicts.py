@@ -8,8 +8,9 @@ from scipy import special
 
 from crowdfield.arrays import Flags, Floats, Ints
 from crowdfield.field.transforms import Transform
+from crowdfield.figures import figure
 from crowdfield.observers.crowd.state import Account, Opinion, Population, gains, spans
-from crowdfield.observers.faults.base import Fault
+from crowdfield.observers.faults.base import FEWEST_FOR_SHAPE, Fault
 
 LIKELY = 0.9
 _LARGE = 0.5  # a fault's variance over a sound observer's
@@ -73,6 +74,7 @@ def sizes(case: Case) -> pd.DataFrame:
         mean, variance = case.moments(span)
         unusual = np.any(np.abs(case.own[:, span]) > _UNUSUAL * population.spreads[span], axis=1)
         named = (opinion.fault_chances[:, index] > LIKELY) & unusual & (variance > _LARGE * noise)
+        named &= account.rows >= FEWEST_FOR_SHAPE
         if fault.verdict == "scaled" and case.transform.kind == "linear":
             # A gain about the user's zero brings an offset with it, which is no second fault.
             at_zero = left + case.own[:, 0] * case.transform.forward(np.zeros(1))
@@ -84,8 +86,11 @@ def sizes(case: Case) -> pd.DataFrame:
     beyond = special.ndtr((np.abs(case.bias) - least) / np.sqrt(opinion.bias_variance + 1e-24))
     likely = np.maximum(1 - opinion.bias_chances[:, 0], beyond) > LIKELY
     found["biased"] = left**2 * likely * (np.abs(left) > least)
+    lone = (account.rows == 1) & (opinion.noisy_chance > LIKELY)  # one reading is off, not noisy
+    found["biased"] = np.where(lone, opinion.noise, found["biased"])
     often_wild = account.wild > np.maximum(_OFTEN_WILD * account.rows, 2)
     found["noisy"] = opinion.noise * (opinion.noisy_chance > LIKELY)
+    found["noisy"] *= account.rows > 1
     found["noisy"] += often_wild * account.wild_error / account.rows
     stuck_error = account.stuck_error / account.rows
     found["stuck"] = stuck_error * (stuck_error > _LARGE * noise)
@@ -123,7 +128,7 @@ def reasons(case: Case, verdict: np.ndarray) -> list[str]:
 
     def reason(j: int) -> str:
         rows = int(account.rows[j])
-        off = f"{abs(bias[j]):.3g} too {'high' if bias[j] > 0 else 'low'}"
+        off = f"{figure(abs(bias[j]))} too {'high' if bias[j] > 0 else 'low'}"
         readings = f"{rows:,} reading{'s' * (rows != 1)}"
         match verdict[j]:
             case "ok":
@@ -132,11 +137,11 @@ def reasons(case: Case, verdict: np.ndarray) -> list[str]:
             case "unchecked":
                 return f"Too few others overlap with its {readings} to check it."
             case "biased":
-                return f"Reads {off} where the others imply {truth[j]:.3g}, over {readings}."
+                return f"Reads {off} where the others imply {figure(truth[j])}, over {readings}."
             case "noisy":
                 wild = f", and {int(account.wild[j]):,} are wild" if account.wild[j] else ""
-                against = f"against {usual[j]:.3g} for a sound observer"
-                return f"Its readings scatter by {noise[j]:.3g}, {against}{wild}."
+                against = f"against {figure(usual[j])} for a sound observer"
+                return f"Its readings scatter by {figure(noise[j])}, {against}{wild}."
             case "stuck":
                 share = f"{int(account.stuck[j]):,} of {readings}"
                 return f"Repeats one value while the truth changes, in {share}."

@@ -8,6 +8,8 @@ import numpy as np
 from crowdfield.arrays import Floats, Ints
 from crowdfield.observers.base import Observations
 
+FEWEST_FOR_SHAPE = 5  # with fewer readings, no response is named, however likely
+
 
 class View(NamedTuple):
     """Each reading against what the other observers imply, on the working scale."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from crowdfield.arrays import Floats
+from crowdfield.figures import figure
 from crowdfield.observers.base import Observations
 from crowdfield.observers.faults.base import Fault, View
 
@@ -46,8 +47,8 @@ class Condition(Fault):
     def reason(self, coefficients: Floats, unit: float) -> str:
         change = unit * coefficients[0] * (self.high - self.low) / self.spread
         return (
-            f"Its error changes by {change:+.3g} as {self.name} goes "
-            f"from {self.low:.3g} to {self.high:.3g}."
+            f"Its error changes by {figure(change, signed=True)} as {self.name} goes "
+            f"from {figure(self.low)} to {figure(self.high)}."
         )
 
 

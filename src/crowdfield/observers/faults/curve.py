@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from crowdfield.arrays import Floats
+from crowdfield.figures import figure
 from crowdfield.observers.base import Observations
 from crowdfield.observers.faults.base import Fault, most_readings
 
@@ -36,6 +37,6 @@ class Curve(Fault):
     def reason(self, coefficients: Floats, unit: float) -> str:
         low, middle, high = unit * coefficients @ self.at(np.array([-1.5, 0, 1.5]))
         return (
-            f"Its response bends: it is off a straight line by {low:+.3g} at low values, "
-            f"{middle:+.3g} at middling ones and {high:+.3g} at high ones."
+            f"Its response bends: it is off a straight line by {figure(low, signed=True)} at low values, "
+            f"{figure(middle, signed=True)} at middling ones and {figure(high, signed=True)} at high ones."
         )

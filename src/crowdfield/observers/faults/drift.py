@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from crowdfield.arrays import Floats
+from crowdfield.figures import figure
 from crowdfield.observers.base import Observations
 from crowdfield.observers.faults.base import Fault, View, most_readings
 
@@ -28,6 +29,4 @@ class Drift(Fault):
         return ((data.stamps - since[data.observer]) / length[data.observer])[None]
 
     def reason(self, coefficients: Floats, unit: float) -> str:
-        return (
-            f"Its error drifts by {unit * coefficients[0]:+.3g} from its first reading to its last."
-        )
+        return f"Its error drifts by {figure(unit * coefficients[0], signed=True)} from its first reading to its last."

@@ -8,7 +8,7 @@ from crowdfield.arrays import TINY, Floats, Ints, means, sums
 from crowdfield.observers.base import Observations
 from crowdfield.observers.faults.base import Episodes, Fault, View, most_readings
 
-_SHORTEST = 3  # readings; anything shorter is a spike
+_SHORTEST = 4  # readings; anything shorter is a spike
 _LEAST_SHIFT = 1.5  # in sds of the observer's error
 _CLIP = 3.0  # sds, so that one spike cannot carry a stretch
 
@@ -31,9 +31,10 @@ class Shift(Fault):
         columns = np.zeros((self.width, len(view.error)))
         rows = np.arange(len(view.error))  # of the observers that may have another episode
         for column in columns:
-            who = np.cumsum(np.r_[0, np.diff(view.data.observer[rows]) != 0])
+            new = np.r_[True, np.diff(view.data.observer[rows]) != 0]
+            who, usual = np.cumsum(new) - 1, view.usual[view.data.observer[rows[new]]]
             sd = np.where(columns[:, rows].any(axis=0), np.inf, view.sd[rows])
-            inside = _strongest(who, view.error[rows], sd)
+            inside = _strongest(who, view.error[rows], sd, usual)
             column[rows] = inside & np.isfinite(sd)
             rows = rows[(sums(who, inside) > 0)[who]]
             if not len(rows):
@@ -61,11 +62,10 @@ def _in_context(columns: Floats, view: View) -> Floats:
     return columns
 
 
-def _strongest(who: Ints, error: Floats, sd: Floats) -> np.ndarray:
+def _strongest(who: Ints, error: Floats, sd: Floats, usual: Floats) -> np.ndarray:
     """Flags on the stretch of each observer that differs most from the rest, if that is clear."""
     weight, count = 1 / sd**2, np.bincount(who)
-    centre = means(who, error, weight)
-    centre += means(who, np.clip(error - centre[who], -_CLIP * sd, _CLIP * sd), weight)
+    centre = usual + means(who, np.clip(error - usual[who], -_CLIP * sd, _CLIP * sd), weight)
     score = np.clip((error - centre[who]) / sd, -_CLIP, _CLIP)
     # Each reading inside gains its score less half the least shift: a likelihood ratio.
     up, down = (_best_run(who, count, s * score - _LEAST_SHIFT / 4) for s in (1, -1))

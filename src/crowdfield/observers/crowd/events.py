@@ -1,0 +1,112 @@
+"""Local events, such as a plume: too rare and too steep for the field's kernel to follow.
+
+Each witness looks faulty against a smooth field. But faults do not choose their place, so a cluster
+of like surprises, larger than chance allows and with no dissenter in its midst, is believed.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
+
+from crowdfield.arrays import Flags, Floats, Ints, means, number, sums
+from crowdfield.solvers.base import Surface
+
+_STARTLING = 5.0  # sds of a sound error
+_BY_CHANCE = 0.05  # the expected number of clusters that faults alone may form
+_ALIKE = 8.0  # witnesses' surprises lie within this factor of each other
+_CONSULTED = 6  # sites, for each point
+_UNSURE = 0.2  # of an event's size, even where its witnesses agree
+
+
+class Witnesses(NamedTuple):
+    believed: Flags
+    doubted: Flags  # pairs and small groups, which chance could explain
+
+
+def witnesses(score: Floats, neighbours: Ints, places: Floats) -> Witnesses:
+    """From standard scores, and the nearest others of each at the same time (-1 for none)."""
+    believed, doubted = np.zeros((2, len(score)), bool)
+    for side in (score, -score):
+        rows = np.flatnonzero(side > _STARTLING)
+        if len(rows) < 2 or not neighbours.shape[1]:
+            continue
+        near, own = neighbours[rows], side[rows, None]
+        theirs = np.where(near < 0, 0, side[near])
+        agrees = (theirs > _STARTLING) & (theirs < _ALIKE * own) & (own < _ALIKE * theirs)
+        unbroken = np.cumprod(agrees, axis=1) > 0  # with no dissenter nearer than they
+        start, link = np.nonzero(unbroken)
+        links = (np.ones(len(start)), (start, np.searchsorted(rows, near[start, link])))
+        cluster = connected_components(sparse.coo_array(links, (len(rows),) * 2), directed=False)[1]
+        size, longest = np.bincount(cluster), np.zeros(cluster.max() + 1)
+        np.maximum.at(longest, cluster, unbroken.sum(axis=1))
+        # The rate of faults is judged without the cluster itself.
+        rate = (len(rows) - size + 1) / len(score)
+        clear = (size > 1) & ~_has_dissenter(cluster, rows, near, side, places)
+        rare = size.sum() * rate**longest < _BY_CHANCE
+        believed[rows] = (clear & rare)[cluster]
+        doubted[rows] = (clear & ~rare & (size.sum() * rate < 1))[cluster]
+    return Witnesses(believed, doubted)
+
+
+def _has_dissenter(cluster: Ints, rows: Ints, near: Ints, side: Floats, places: Floats) -> Flags:
+    """Whether two calm observers lie nearer to a cluster's middle than its members typically do."""
+    middle = np.column_stack([means(cluster, column) for column in places[rows].T])
+    radius = means(cluster, np.linalg.norm(places[rows] - middle[cluster], axis=1))
+    within = np.linalg.norm(places[near] - middle[cluster, None], axis=2) < radius[cluster, None]
+    member, link = np.nonzero(within & (near >= 0) & (side[near] < _STARTLING / 2))
+    if not len(member):
+        return np.zeros(len(radius), bool)
+    distinct = number(cluster[member], near[member, link])[1]
+    return sums(cluster[member[distinct]], np.ones(len(distinct)), len(radius)) >= 2
+
+
+@dataclass(frozen=True)
+class Events:
+    """What witnesses saw beyond the field, spread by inverse distance to their calm neighbours."""
+
+    place: tuple[int, ...]
+    time: tuple[int, ...]
+    points: Floats
+    excess: Floats  # zero at the calm sites
+    reach: Floats  # beyond which a site says nothing
+
+    @cached_property
+    def _tree(self) -> KDTree:
+        return KDTree(self._spread_out(self.points))
+
+    def _spread_out(self, points: Floats) -> Floats:
+        steps = np.round(points[:, self.time] - self.points[:1, self.time])
+        return np.column_stack([points[:, self.place], 2 * self.reach.max() * steps])
+
+    def predict(self, points: Floats, skip: int = 0) -> tuple[Floats, Floats]:
+        """The mean and variance of the excess, without the `skip` nearest sites."""
+        ranks = np.arange(skip, min(_CONSULTED + skip, len(self.points))) + 1
+        distance, near = self._tree.query(self._spread_out(points), ranks)
+        scaled = np.maximum(distance / self.reach[near], 1e-6)
+        weight = (np.maximum(1 - scaled, 0) / scaled) ** 2
+        weight /= weight.sum(axis=1, keepdims=True) + 1  # the rest goes to no excess at all
+        mean, square = (np.sum(weight * self.excess[near] ** power, axis=1) for power in (1, 2))
+        return mean, np.maximum(square - mean**2, 0) / 2 + _UNSURE**2 * square
+
+
+@dataclass(frozen=True)
+class Eventful:
+    surface: Surface
+    events: Events
+
+    def predict(self, points: Floats) -> tuple[Floats, Floats]:
+        (mean, variance), (excess, doubt) = (
+            self.surface.predict(points),
+            self.events.predict(points),
+        )
+        return mean + excess, variance + doubt
+
+    def errors(self, points: Floats, count: int, rng: np.random.Generator) -> Floats:
+        """An event's size is one unknown, so its error is the same draw at every point."""
+        size = np.outer(np.sqrt(self.events.predict(points)[1]), rng.standard_normal(count))
+        return self.surface.errors(points, count, rng) + size
