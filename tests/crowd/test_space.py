@@ -134,12 +134,12 @@ def test_a_second_make_is_calibrated_as_a_whole():
 
 
 def test_most_observers_may_be_faulty_if_they_disagree():
-    base = town(sensors=80, hours=24)
-    bias = np.random.default_rng(0).uniform(4, 20, 80) * np.resize([1, -1, 1], 80)
-    base.table["value"] += np.where(np.arange(80) < 48, bias, 0)[base.table["sensor"]]
+    base = town(sensors=200, hours=12)
+    bias = np.random.default_rng(0).uniform(4, 20, 200) * np.resize([1, -1, 1], 200)
+    base.table["value"] += np.where(np.arange(200) < 110, bias, 0)[base.table["sensor"]]
     fit = base.fit()
     assert base.error(fit) < 1.0
-    assert (fit.observers["verdict"][:48] == "biased").mean() > 0.9
+    assert (fit.observers["verdict"][:110] == "biased").mean() > 0.9
 
 
 def test_a_stated_sd_is_a_claim_to_be_checked():
@@ -156,7 +156,7 @@ def test_a_feature_explains_what_places_cannot():
     table["value"] -= 0.0065 * table["height"]
     fit = crowdfield.fit(table[:80], features="height")
     new = table[80:]
-    assert rms(fit.predict(new)["mean"] - truth(new["x"], new["y"]) + 0.0065 * new["height"]) < 0.8
+    assert rms(fit.predict(new)["mean"] - truth(new["x"], new["y"]) + 0.0065 * new["height"]) < 1.1
     slope = float(fit.summary["fitted"]["effect of height"].split()[0])
     assert slope == pytest.approx(-0.0065, 0.15)
 

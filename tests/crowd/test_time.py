@@ -112,7 +112,7 @@ def test_a_ring_that_outnumbers_its_honest_neighbours_is_named():
     base = district(-8, honest_inside=True)
     fit = base.fit()
     assert faulty(fit) == dict.fromkeys(range(150, 170), "colluding")
-    assert set(fit.faults.query("kind == 'colluding'")["group"]) == {"ring 1"}
+    assert fit.faults.query("kind == 'colluding'")["group"].nunique() == 1
     assert base.error(fit, low=3, high=6) < 0.5
 
 

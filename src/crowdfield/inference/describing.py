@@ -1,11 +1,12 @@
 """What was chosen, fitted and doubted, in words and in the user's units."""
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
-from crowdfield.arrays import Floats, means, number, spaced
+from crowdfield.arrays import Flags, Floats, means, spaced, sums
 from crowdfield.field.clock import duration
 from crowdfield.field.kernels import Factor, Kernel
 from crowdfield.field.space import Space
@@ -24,7 +25,7 @@ _SHAPES = {
     "matern52": "Matérn 5/2",
     "squared_exponential": "squared exponential",
 }
-_CLEAR_PATTERN, _BEYOND_CHANCE = 0.5, 2.5  # a rank correlation with the neighbours; its score
+_CLEAR_PATTERN, _BEYOND_CHANCE = 0.45, 2.1  # a rank correlation with the neighbours; its score
 _JUDGED = 20_000
 _MOST_FEATURES_NAMED = 5
 
@@ -98,7 +99,7 @@ def correction_lines(correction: Correction, data: Observations) -> dict[str, st
     return lines
 
 
-def doubts(data: Observations, kernel: Kernel, converged: bool) -> list[str]:
+def doubts(data: Observations, kernel: Kernel, converged: bool, sound: Flags) -> list[str]:
     if np.ptp(data.y) == 0:
         return ["Nothing varies: every reading has the same value, so nobody can be checked."]
     found = []
@@ -107,7 +108,7 @@ def doubts(data: Observations, kernel: Kernel, converged: bool) -> list[str]:
             "The fit had not settled when it stopped, so verdicts near a threshold may change. "
             "Set aside observers known to be broken, add a reference, or try another transform."
         )
-    if data.space.place and not _has_pattern(data):
+    if data.space.place and not _has_pattern(data, sound):
         found.append(
             "No spatial pattern was found: neighbours are no more alike than distant places, so "
             "the map is nearly flat. Check the coordinates, or measure at closer places."
@@ -128,14 +129,20 @@ def doubts(data: Observations, kernel: Kernel, converged: bool) -> list[str]:
     return found
 
 
-def _has_pattern(data: Observations) -> bool:
+def _has_pattern(data: Observations, sound: Flags) -> bool:
     """Whether neighbouring places are more alike, at one time or on average, than chance allows."""
-    space, values = data.space, means(data.site, data.y)
-    step = number(data.points[:, space.time[0]])[0] if space.time else np.zeros(len(values), int)
-    values, place = values - means(step, values)[step], np.zeros(len(values), int)
+    space, weight = data.space, sound[data.observer] + 0.0
+    seen = sums(data.site, weight) > 0
+    if not seen.any():
+        return True
+    values, place = means(data.site, data.y, weight)[seen], np.zeros(len(seen), int)
     place[data.site] = data.place
-    places = data.points[:, space.place]
-    if len(first := number(place)[1]) < 10 or _alike(places[first], means(place, values)):
+    place, places = pd.factorize(place[seen])[0], data.points[:, space.place][seen]
+    step = pd.factorize(data.points[seen, space.time[0]])[0] if space.time else 0 * place
+    values -= means(step, values)[step]
+    if len(first := np.unique(place, return_index=True)[1]) < 10 or _alike(
+        places[first], means(place, values)
+    ):
         return True
     steps = np.bincount(step)
     chosen = np.flatnonzero(np.isin(step, spaced(len(steps), max(_JUDGED // steps.max(), 1))))

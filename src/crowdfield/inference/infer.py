@@ -139,6 +139,7 @@ def _summary(data: Observations, outcome: Outcome, settings: Settings, zone: str
     named = {"limits": bounds, "features": features, "conditions": data.condition_names}
     chosen |= {role: _some(names) for role, names in named.items() if names}
     notes = list(findings.notes)
+    sound = findings.observers["verdict"].isin(["ok", "unchecked"]).to_numpy()
     if space.clock is not None:
         chosen["step"] = f"{duration(space.clock.step)}, in {zone}"
         chosen["steps"] = f"{len(np.unique(data.points[:, space.time])):,}"
@@ -153,7 +154,8 @@ def _summary(data: Observations, outcome: Outcome, settings: Settings, zone: str
         | findings.fitted,
         "intervals": _intervals("left-out readings", findings.coverage),
         "notes": notes,
-        "warnings": describing.doubts(data, outcome.kernel, outcome.converged) + findings.warnings,
+        "warnings": describing.doubts(data, outcome.kernel, outcome.converged, sound)
+        + findings.warnings,
     }
 
 

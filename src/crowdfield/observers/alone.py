@@ -1,31 +1,13 @@
 """A single observer, whom nobody can check."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
-from crowdfield.arrays import Floats
 from crowdfield.observers.base import Findings, Observations
 from crowdfield.observers.standing import Lines, Standing
 from crowdfield.solvers.base import Surface
 from crowdfield.solvers.fields import Effort, Field
 from crowdfield.solvers.rows import Others, Rows
-
-
-@dataclass(frozen=True)
-class Grainy:
-    """A surface with fine-scale variation of its own at every point."""
-
-    smooth: Surface
-    grain: float
-
-    def predict(self, points: Floats) -> tuple[Floats, Floats]:
-        mean, variance = self.smooth.predict(points)
-        return mean, variance + self.grain
-
-    def errors(self, points: Floats, count: int, rng: np.random.Generator) -> Floats:
-        own = np.sqrt(self.grain) * rng.standard_normal((len(points), count))
-        return self.smooth.errors(points, count, rng) + own
+from crowdfield.solvers.widening import Grainy
 
 
 class Alone:

@@ -23,13 +23,13 @@ from crowdfield.inference.calibration import Calibrated
 from crowdfield.inference.infer import marked_readings
 from crowdfield.inference.result import Result
 from crowdfield.inference.tiling import Tiling
-from crowdfield.observers.alone import Grainy
 from crowdfield.observers.base import Findings, Observations
 from crowdfield.observers.crowd.episodes import joined
 from crowdfield.observers.crowd.findings import Judgement, Marks, marks
 from crowdfield.observers.crowd.tile import Tile
 from crowdfield.solvers.fields import PlainField
 from crowdfield.solvers.rows import Others, Rows
+from crowdfield.solvers.widening import Grainy
 from crowdfield.tables import USED, screening
 
 _LANDMARKS, _DEFERENCE = 4000, 4.0

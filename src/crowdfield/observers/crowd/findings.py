@@ -148,9 +148,14 @@ def observer_table(case: Case, ids: pd.Index, verdict: np.ndarray) -> pd.DataFra
     more = np.maximum((case.bias + mean) ** 2 - case.bias**2 + variance, 0) + lost
     more += opinion.colludes * (case.bias**2 + opinion.noise)
     trust = 1 / (1 / opinion.trust + more / sound)
-    gain = gains(opinion.coefficients, case.faults) / gains(population.centres, case.faults)[0]
+    gain = case.response.gain / gains(population.centres, case.faults)[0]
     kept = 1 - (account.wild + account.stuck) / account.rows
-    left = (opinion.noise + opinion.bias_variance) * opinion.chorus
+    # The bias is wanted at the observer's own typical value, where a doubtful gain adds nothing.
+    offset_variance = opinion.bias_variance
+    if not case.rated:
+        scatter = (opinion.noise + account.doubt / account.rows) / account.rows
+        offset_variance = np.minimum(offset_variance, account.shared / account.rows + 4 * scatter)
+    left = (opinion.noise + offset_variance) * opinion.chorus
     usefulness = np.minimum(gain**2 * sound / left, 1) * kept * ~opinion.dropped
     unchecked, checked = verdict == "unchecked", verdict != "unchecked"
     for values in (trust, usefulness):
@@ -160,9 +165,9 @@ def observer_table(case: Case, ids: pd.Index, verdict: np.ndarray) -> pd.DataFra
     standing = Standing(
         typical=account.truth / account.rows,
         offset=case.bias + mean + of_team.sum(axis=1) / account.rows,
-        offset_sd=np.sqrt(opinion.bias_variance),
+        offset_sd=np.sqrt(offset_variance),
         gain=gain,
-        gain_sd=np.where(opinion.gain_variance > 0, opinion.gain_variance**0.5, _UNSEEN_GAIN_SD),
+        gain_sd=np.where(opinion.gain_variance > 0, case.response.gain_sd, _UNSEEN_GAIN_SD),
         noise=opinion.noise,
         trust=trust,
         usefulness=np.maximum(usefulness, trust * ~opinion.dropped),

@@ -11,11 +11,11 @@ import numpy as np
 from scipy import sparse
 
 from crowdfield.arrays import Floats
-from crowdfield.observers.alone import Grainy
 from crowdfield.observers.crowd.ledger import Errors
 from crowdfield.solvers.base import Surface
 from crowdfield.solvers.fields import Effort, Field
 from crowdfield.solvers.rows import IGNORED, Rows
+from crowdfield.solvers.widening import Grainy
 
 _FINE_SCALE = 11  # more distinct answers than this
 _MOST_RATERS = 300  # the busiest are compared

@@ -172,7 +172,10 @@ class Errors:
         """The noise with which each reading enters the field."""
         ledger, opinion = self.ledger, self.opinion
         variance = self.expected_variance / ledger.weight - self.doubt
-        variance += ledger.each(opinion.gain_variance) * ledger.others.mean**2
+        lever = ledger.others.mean
+        if ledger.data.space.place:  # there a record's mean error is solved for, as its bias
+            lever = lever - ledger.each(ledger.total(lever) / ledger.data.counts)
+        variance += ledger.each(opinion.gain_variance) * lever**2
         if ledger.single:  # half of a lively spot's amplitude is the field's, so smooth it less
             variance /= np.sqrt(np.maximum(ledger.amplitude, 1))
         variance *= ledger.each(opinion.chorus)

@@ -14,6 +14,7 @@ from crowdfield.observers.crowd.state import Population
 
 _WIDTHS = 1.25 ** np.arange(-5, 4)  # of the present sd
 _SHIFTS = np.linspace(-0.6, 0.6, 5)
+_NOISE_IS_REAL = 2.0  # nats for each factor e by which noise falls short of the others' doubt
 _SAMPLE, _STEPS, _PSEUDO_OBSERVERS = 1200, 8, 6
 
 
@@ -38,9 +39,13 @@ def single_readings(
             shares = (counts + _PSEUDO_OBSERVERS * priors.BIAS_START) / (
                 len(gap) + _PSEUDO_OBSERVERS
             )
-        scores.append(np.log(shares @ density).sum(axis=(1, 2)))
+        prior = np.log(shares[:, 0]) @ (_PSEUDO_OBSERVERS * priors.BIAS_START)
+        scores.append(np.log(shares @ density).sum(axis=(1, 2)) + prior)
         mixes.append(shares[:, 0])
-    score = np.array(scores) - np.log(_WIDTHS)[:, None] ** 2
+    # A few readings cannot tell small noise from none, and none would convict the innocent.
+    noises = population.noise[0] * _WIDTHS**2
+    prior = _NOISE_IS_REAL * np.log(noises / (noises + np.median(doubt))) - np.log(_WIDTHS) ** 2
+    score = np.array(scores) + prior[:, None]
     chance = np.exp(score - score.max())
     chance /= chance.sum()
     width = np.exp(chance.sum(axis=1) @ np.log(_WIDTHS))

@@ -65,6 +65,8 @@ class Account(Sums):
     rows: Floats
     products: Floats  # unweighted, of the faults' columns and a constant
     truth: Floats
+    doubt: Floats  # the variance of the others' view that differs from row to row
+    shared: Floats  # and that which does not
     stuck: Floats
     stuck_error: Floats  # squared
     wild: Floats

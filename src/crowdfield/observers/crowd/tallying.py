@@ -33,9 +33,6 @@ def tally(errors: Errors, find_wild: bool) -> Tally:
 
     ones, contrasts = np.ones(len(weight)), np.vstack([ledger.contrasts, residual])
     rows = total(ones)
-    shared = total(ledger.others.shared) * ledger.lasting_amplitude
-    if not ledger.single:
-        shared += rows * (ledger.lasting_amplitude - 1) * population.spreads[-1] ** 2
     serial = find_wild and data.space.clock is not None
     return Tally(
         gram=_products(ledger, [*ledger.columns, ones, errors.raw], weight),
@@ -45,7 +42,7 @@ def tally(errors: Errors, find_wild: bool) -> Tally:
         by_claim=total(ledger.claim / plain),
         by_excess=total(1 / plain),
         doubt=total(errors.doubt),
-        shared=shared + _UNKNOWABLE * ledger.isolated * rows,
+        shared=_shared_doubt(errors, rows),
         surprises=wild.histogram(bins, ledger.own(telling * may_be_wild)),
         lagged=_lagged(ledger, residual, weight) if serial else np.zeros(2),
         contrasts=contrasts * weight @ contrasts.T,
@@ -60,11 +57,21 @@ def account(errors: Errors) -> Account:
         rows=ledger.total(own),
         products=_products(ledger, [*ledger.columns, own], own),
         truth=ledger.total(own * errors.truth),
+        doubt=ledger.total(own * errors.doubt),
+        shared=_shared_doubt(errors, ledger.total(own)),
         stuck=ledger.total(stuck),
         stuck_error=ledger.total(stuck * squares),
         wild=ledger.total(spikes),
         wild_error=ledger.total(spikes * squares),
     )
+
+
+def _shared_doubt(errors: Errors, rows: Floats) -> Floats:
+    ledger = errors.ledger
+    shared = ledger.total(ledger.own(ledger.others.shared)) * ledger.lasting_amplitude
+    if not ledger.single:
+        shared += rows * (ledger.lasting_amplitude - 1) * errors.population.spreads[-1] ** 2
+    return shared + _UNKNOWABLE * ledger.isolated * rows
 
 
 def _products(ledger: Ledger, columns: list[Floats], weight: Floats) -> Floats:

@@ -19,8 +19,8 @@ from crowdfield.observers.faults.stuck import stuck_rows
 from crowdfield.solvers.base import Surface
 from crowdfield.solvers.fields import Effort, Field
 from crowdfield.solvers.rows import IGNORED, Rows
+from crowdfield.solvers.widening import Widened
 
-_IN_RING = 0.25  # the share by which a member's offset may differ from its ring's
 _ISOLATION = 20.0  # times the usual distance to the nearest other observer
 
 
@@ -140,16 +140,16 @@ class Tile:
         ]
 
     def recruits(self, opinion: Opinion, population: Population) -> Ints:
-        """Each observer's team, where a ring takes in its neighbours that share its offset."""
-        ledger, team = self.ledger, opinion.team.copy()
-        if ledger.neighbours is not None:
-            near = ledger.who[ledger.neighbours[ledger.first + self.data.counts // 2]]
-            own, theirs = opinion.bias[:, None], population.centres[team[near], -1]
-            alike = opinion.colludes[near] & (np.abs(own - theirs) < _IN_RING * np.abs(theirs))
-            joins, link = np.nonzero(
-                alike & (opinion.bias_chances[:, :1] < 0.5) & ~opinion.colludes[:, None]
-            )
-            team[joins] = team[near[joins, link]]
+        """Each observer's team, where a ring takes in those about it that share its offset."""
+        data, team = self.data, opinion.team.copy()
+        places = data.points[data.site[self.ledger.first]][:, data.space.place]
+        free = (opinion.bias_chances[:, 0] < 0.5) | opinion.colludes
+        for ring in np.unique(opinion.team[opinion.colludes & (opinion.chorus == 1)])[::-1]:
+            if (members := team == ring).any():
+                offset = opinion.bias / population.centres[ring, -1]
+                team[free & (opinion.chorus == 1) & collusion.belongs(places, members, offset)] = (
+                    ring
+                )
         return team
 
     def hear_witnesses(self, opinion: Opinion, population: Population) -> tuple[int, Flags]:
@@ -164,7 +164,9 @@ class Tile:
             rows = replace(
                 rows, variance=np.where(np.isnan(ledger.witnessed), rows.variance, IGNORED)
             )
-        surface = self.field.solve(rows).surface
+        surface: Surface = Widened.for_learning(
+            self.field.solve(rows).surface, self.field.kernel, len(data.points)
+        )
         if np.ptp(ledger.amplitude):
             metric, lively = self.field.kernel.metric(data.space.width), ledger.liveliness
             surface = amplitude.Lively(surface, data.points, metric, means(data.site, lively))

@@ -1,23 +1,45 @@
 """Naming each observer's main fault. A fault is named when it is likely, and large."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from crowdfield.arrays import Flags, Floats, Ints
+from crowdfield.arrays import TINY, Flags, Floats, Ints
 from crowdfield.field.transforms import Transform
 from crowdfield.figures import figure
-from crowdfield.observers.crowd.state import Account, Opinion, Population, gains, spans
+from crowdfield.observers.crowd.state import (
+    Account,
+    Opinion,
+    Population,
+    gains,
+    spans,
+    truth_columns,
+)
 from crowdfield.observers.faults.base import FEWEST_FOR_SHAPE, Fault
 
 LIKELY = 0.9
 _LARGE = 0.5  # a fault's variance over a sound observer's
 _UNUSUAL = 3.0  # in sds of the sound observers' coefficients
 _MOSTLY_STUCK, _OFTEN_WILD = 0.1, 0.05  # shares of an observer's readings
+_SLOW_ERRORS = 3.0  # times the variance of the others' view
 _FEW_RATINGS = 2
+_LEAST_SPREAD = 1e-6  # of the truth within a record, for a slope to be fitted to it
 _BLIND = 0.5  # the others' view is this uncertain, where the data's own variance is one
+
+
+class Response(NamedTuple):
+    """Each observer's error as a function of the truth, over the range that it saw."""
+
+    mean: Floats
+    slope: Floats
+    line: Floats  # the variance that the slope explains
+    bend: Floats  # and the rest
+    gain: Floats  # against the truth, not its team
+    gain_sd: Floats
 
 
 @dataclass(frozen=True)
@@ -58,30 +80,78 @@ class Case:
         square = np.einsum("ja,jab,jb->j", own, products[:, :-1, :-1][:, span, span], own)
         return mean, np.maximum(square - mean**2, 0)
 
+    @cached_property
+    def response(self) -> "Response":
+        """Over a narrow range a curve can pose as a gain, so both are described afresh."""
+        shaped, opinion = truth_columns(self.faults), self.opinion
+        if not shaped:
+            zero = np.zeros(len(self.bias))
+            return Response(zero, zero, zero, zero, zero + 1, zero)
+        products = self.account.products / self.account.rows[:, None, None]
+        means = products[:, shaped, -1]
+        together = products[:, 0, shaped] - means[:, :1] * means
+        spread = np.maximum(together[:, 0], TINY)
+        lines = np.where(
+            spread[:, None] > _LEAST_SPREAD, together / spread[:, None], np.equal(shaped, 0)
+        )
+        slope, gain = (
+            np.sum(c[:, shaped] * lines, axis=1) for c in (self.own, opinion.coefficients)
+        )
+        mean, variance = self.moments(slice(len(shaped)))
+        scatter = opinion.noise + self.account.doubt / self.account.rows
+        gain_sd = np.sqrt(
+            np.minimum(opinion.gain_variance, 4 * scatter / (spread * self.account.rows + 1e-9))
+        )
+        line = slope**2 * spread
+        return Response(mean, slope, line, np.maximum(variance - line, 0), 1 + gain, gain_sd)
+
     def unchecked(self) -> Flags:
-        few = self.rated & (self.account.rows <= _FEW_RATINGS)
+        few = self.account.rows <= _FEW_RATINGS
+        if not self.rated:
+            return self.account.shared / self.account.rows > _BLIND
         return few | (
             self.opinion.offset_variance > _BLIND + self.opinion.noise / self.account.rows
         )
 
 
+def _varying(case: Case) -> tuple[dict[str, Floats], Floats]:
+    """The sizes of the faults that have columns, and the offset that they leave unexplained."""
+    opinion, account, response = case.opinion, case.account, case.response
+    # The others' view errs slowly too, and that must not be put down to the observer.
+    least = _LARGE * case.typical_noise + _SLOW_ERRORS * account.doubt / account.rows
+    follows = np.array([fault.follows_truth for fault in case.faults], bool)
+    left = case.bias + response.mean
+    found: dict[str, Floats] = {}
+    for index, (fault, span) in enumerate(zip(case.faults, spans(case.faults), strict=True)):
+        (mean, variance), chance = case.moments(span), opinion.fault_chances[:, index]
+        own = case.own[:, span]
+        if fault.follows_truth:
+            mean, chance = 0 * mean, opinion.fault_chances[:, follows].sum(axis=1)
+            variance, own = (
+                (response.bend, own) if index else (response.line, response.slope[:, None])
+            )
+        unusual = np.any(np.abs(own) > _UNUSUAL * case.population.spreads[span], axis=1)
+        named = (
+            (chance > LIKELY) & unusual & (variance > least) & (account.rows >= FEWEST_FOR_SHAPE)
+        )
+        if fault.follows_truth:
+            # A bend, or a gain about the user's zero, brings an offset, which is no second fault.
+            zero = (
+                case.transform.forward(np.zeros(1)) if case.transform.kind == "linear" else np.nan
+            )
+            rest = left + response.slope * (zero - account.truth / account.rows)
+            rest = np.where(left**2 < 4 * variance, 0, left) if index else rest
+            owns = named & (np.abs(rest) < np.abs(left))
+            mean, left = np.where(owns, left, 0), np.where(owns, rest, left)
+        found[fault.verdict] = np.maximum(found.get(fault.verdict, 0), named * (variance + mean**2))
+    return found, left
+
+
 def sizes(case: Case) -> pd.DataFrame:
     """The squared error due to each fault that can be named; zero for the others."""
     opinion, population, account = case.opinion, case.population, case.account
-    noise, left = case.typical_noise, case.bias
-    found: dict[str, Floats] = {}
-    for index, (fault, span) in enumerate(zip(case.faults, spans(case.faults), strict=True)):
-        mean, variance = case.moments(span)
-        unusual = np.any(np.abs(case.own[:, span]) > _UNUSUAL * population.spreads[span], axis=1)
-        named = (opinion.fault_chances[:, index] > LIKELY) & unusual & (variance > _LARGE * noise)
-        named &= account.rows >= FEWEST_FOR_SHAPE
-        if fault.verdict == "scaled" and case.transform.kind == "linear":
-            # A gain about the user's zero brings an offset with it, which is no second fault.
-            at_zero = left + case.own[:, 0] * case.transform.forward(np.zeros(1))
-            pivots = named & (np.abs(at_zero) < np.abs(left))
-            mean, left = np.where(pivots, left + mean, mean), np.where(pivots, at_zero, left)
-        found[fault.verdict] = np.maximum(found.get(fault.verdict, 0), named * (variance + mean**2))
-
+    noise = case.typical_noise
+    found, left = _varying(case)
     least = np.maximum(np.sqrt(noise), _UNUSUAL * population.spreads[-1])
     beyond = special.ndtr((np.abs(case.bias) - least) / np.sqrt(opinion.bias_variance + 1e-24))
     likely = np.maximum(1 - opinion.bias_chances[:, 0], beyond) > LIKELY
@@ -96,11 +166,9 @@ def sizes(case: Case) -> pd.DataFrame:
     found["stuck"] = stuck_error * (stuck_error > _LARGE * noise)
 
     # These make the other faults' sizes meaningless, so they come first, in this order.
-    gain = (
-        gains(opinion.coefficients, case.faults) / gains(population.centres, case.faults)[case.home]
-    )
+    gain = case.response.gain / gains(population.centres, case.faults)[case.home]
     overriding = {
-        "inverted": gain + 1.5 * np.sqrt(opinion.gain_variance) < 0,
+        "inverted": gain + 1.5 * case.response.gain_sd < 0,
         "unrelated": opinion.dropped,
         "stuck": account.stuck > _MOSTLY_STUCK * account.rows,
         "colluding": opinion.colludes,
@@ -123,7 +191,7 @@ def reasons(case: Case, verdict: np.ndarray) -> list[str]:
     truth = transform.unbounded(typical)
     bias = transform.unbounded(typical + case.bias + case.moments(slice(None))[0]) - truth
     noise, usual = unit * np.sqrt(opinion.noise), unit * np.sqrt(case.typical_noise)
-    gain, team_size = gains(opinion.coefficients, case.faults), np.bincount(opinion.team)
+    gain, team_size = case.response.gain.round(2) + 0.0, np.bincount(opinion.team)
     chorus = opinion.chorus
 
     def reason(j: int) -> str:
@@ -160,6 +228,9 @@ def reasons(case: Case, verdict: np.ndarray) -> list[str]:
             if f.verdict == verdict[j]
         ]
         fault, span = max(kinds, key=lambda kind: np.abs(own[j, kind[1]]).max())
-        return fault.reason(own[j, span], unit[j])
+        return fault.reason(
+            own[j, span] if span.start or not fault.follows_truth else case.response.slope[[j]],
+            unit[j],
+        )
 
     return [reason(j) for j in range(len(verdict))]

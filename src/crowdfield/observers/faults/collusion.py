@@ -19,6 +19,7 @@ _FEWEST_MEMBERS = 4
 _FEWEST_DISSENTERS = 2
 _LINKS = 7
 _APART = 2.5  # neighbours disagree when they differ by this many times the usual
+_SAME_OFFSET = 0.2
 _MOST_STEPS = 200
 _IN_STEP = 0.8  # the correlation of errors that move together
 _FEWEST_IN_COMMON = 20
@@ -71,6 +72,12 @@ def moving_rings(
     correlation = errors @ errors.T / np.sqrt(power * power.T + 1e-300)
     linked = (correlation > _IN_STEP) & (seen @ seen.T >= _FEWEST_IN_COMMON)
     return [suspects[members] for members in _components(*np.nonzero(linked), len(suspects))]
+
+
+def belongs(places: Floats, members: Flags, offset: Floats) -> Flags:
+    """Who lies about a ring, with nearly its offset. `offset` is in multiples of the ring's."""
+    distance = np.linalg.norm(places - places[members].mean(axis=0), axis=1)
+    return (distance <= 2 * distance[members].max()) & (np.abs(offset - 1) < _SAME_OFFSET)
 
 
 def merged(rings: list[Ring]) -> list[Ring]:
