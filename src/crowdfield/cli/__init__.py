@@ -1,5 +1,7 @@
 """The command line. It only turns flags into calls, and imports the library when one is made."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 
@@ -7,9 +9,13 @@ from crowdfield.cli.commands import app
 from crowdfield.errors import InputError
 
 BAD_INPUT = 2
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    if arguments is None:  # the process is ours, and searching imports for garbage slows small jobs
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):  # an id may not fit the terminal's encoding
             stream.reconfigure(errors="backslashreplace")
