@@ -290,3 +290,9 @@ def test_coordinates_as_an_atlas_writes_them(save, lon, lat):
 def test_compass_letters_show_swapped_coordinates(save):
     with pytest.raises(InputError, match=r"line 2, column 'lon': '48°N' is a latitude"):
         prepare(save("sensor,lon,lat,value\na,48°N,11°E,1\n"))
+
+
+def test_negatives_as_accountants_write_them_are_pointed_out(save):
+    [readings] = prepare(save("item,value\na,1\nb,(2.5)\nc,3-\nd,4\n"))
+    assert list(readings.used["value"]) == [1, 4]
+    assert "'(2.5)' was not read as a number. If such cells (2 in all)" in " ".join(readings.notes)

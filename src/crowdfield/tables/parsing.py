@@ -9,7 +9,7 @@ import pandas as pd
 from crowdfield.arrays import Flags, Floats
 from crowdfield.errors import InputError
 from crowdfield.tables import columns, places, times
-from crowdfield.tables.cells import as_ids, as_text, compound_ids
+from crowdfield.tables.cells import as_ids, as_text, compound_ids, holds
 from crowdfield.tables.degrees import with_degrees
 from crowdfield.tables.messages import first_cell, flag, quote
 from crowdfield.tables.numbers import as_numbers, is_blank
@@ -18,6 +18,7 @@ from crowdfield.tables.source import Options, Source
 
 # Told of the rows that fail, the column in which they do, and why.
 Reject = Callable[[Flags, pd.Series, str], None]
+ACCOUNTED = r"\([0-9][0-9.,]*\)|[0-9][0-9.,]*-"  # negatives, as accountants write them
 
 
 class Parser:
@@ -44,6 +45,7 @@ class Parser:
                 f"column. The {role} must be a number: choose another column, or recode it."
             )
         if required:
+            self._doubt_negatives(column, words)
             self.reject(blank, column, f"{role} missing")
             self.reject(words, column, f"{role} not a number")
             self.reject(np.isinf(numbers), column, f"{role} infinite")
@@ -97,6 +99,14 @@ class Parser:
         moments = times.to_utc(stamps, zone, observers)
         self.reject(moments.isna(), column, "time skipped by daylight saving")
         return moments
+
+    def _doubt_negatives(self, column: pd.Series, words: Flags) -> None:
+        """Losing every negative number would bias the answer, but (5) and 5- are grades too."""
+        if words.any() and (odd := holds(as_text(column).str.fullmatch(ACCOUNTED))).any():
+            self.notes.append(
+                f"{first_cell(column, odd)} was not read as a number. If such cells "
+                f"({odd.sum():,} in all) are negative, write them with a minus sign in front."
+            )
 
     def _with_dates(self, column: pd.Series) -> pd.Series:
         """Join times of day to the dates in another column."""

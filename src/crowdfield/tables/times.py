@@ -18,6 +18,7 @@ from crowdfield.tables.numbers import parse
 
 DAYFIRST = "Say which comes first: dayfirst=True (--dayfirst) or dayfirst=False (--no-dayfirst)."
 CLOCK = "datetime64[us]"
+NO_TIME = np.datetime64("NaT", "us")
 # Nanosecond times span 1677 to 2262. A time outside is moved to the edge, as an unset clock.
 EARLIEST, LATEST = np.datetime64("1680-01-01", "us"), np.datetime64("2260-01-01", "us")
 ISO_DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
@@ -145,7 +146,7 @@ def _from_numbers(numbers: np.ndarray) -> Stamps:
         packed = pd.to_datetime(as_text(pd.Series(distinct)), format=form, errors="coerce")
         # Seconds since 1970 have ten digits too, but few of them spell a date.
         if packed.notna().mean() > 0.9 and (form != PACKED[10] or typical > 1.95e9):
-            return Stamps(np.append(packed.to_numpy(CLOCK), np.datetime64("NaT"))[codes], zoned)
+            return Stamps(np.append(packed.to_numpy(CLOCK), NO_TIME)[codes], zoned)
     if SPREADSHEET_DAYS[0] <= typical <= SPREADSHEET_DAYS[1]:
         seconds = np.round((np.clip(numbers, -1e9, 1e9) + SPREADSHEET_EPOCH) * 86_400)
     elif EPOCH_RANGE[0] <= typical < EPOCH_RANGE[1] * 1e9:
@@ -193,16 +194,16 @@ def _from_words(spelling: str, dayfirst: bool) -> tuple[np.datetime64, bool]:
     if match := DAY_AND_MONTH.search(spelling):
         day, month = (match[1], match[2]) if dayfirst else (match[2], match[1])
         if int(month) > 12:  # dateutil would swap the two without a word
-            return np.datetime64("NaT"), False
+            return NO_TIME, False
         spelling = spelling.replace(match[0], f"{month}/{day}/{match[3]}", 1)
     try:
         with warnings.catch_warnings(action="error"):
             time = parser.parse(spelling, default=dt.datetime(1, 1, 1), tzinfos=_zone)
         offset = time.utcoffset()
     except (ValueError, ArithmeticError, Warning):
-        return np.datetime64("NaT"), False
+        return NO_TIME, False
     if time.year == 1 and "0001" not in spelling:  # it gave no year
-        return np.datetime64("NaT"), False
+        return NO_TIME, False
     shift = dt.timedelta(days=midnight) - (offset or dt.timedelta())
     return np.datetime64(time.replace(tzinfo=None)) + np.timedelta64(shift), offset is not None
 
