@@ -9,9 +9,9 @@ import shlex
 from pathlib import Path
 
 import pytest
-from docs import example_files
 
 from crowdfield.cli import main
+from docs import example_files
 
 ROOT = Path(__file__).parents[2]
 PAGES = {

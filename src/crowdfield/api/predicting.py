@@ -25,6 +25,8 @@ def predict(
     check_question(level, above)
     table = prepare_points(points, output.roles)
     result, at = locate(output, table)
+    mean: Floats
+    variance: Floats
     if not len(at):
         mean, variance = np.zeros((2, 0))
     elif observer is None:

@@ -128,10 +128,12 @@ def map_findings(dataset: xr.Dataset) -> list[str]:
         return ["The readings say too little to map any part of this area."]
     low, high = mean[known].min(), mean[known].max()
     when = dataset.attrs.get("time_label", "").split(";")[0]  # without what was sampled
+    extent = f"runs from {figure(low, high - low)} to {figure(high, high - low)}"
+    if math.isclose(low, high, rel_tol=1e-6):
+        extent = f"is {figure(low)} everywhere"
     sentences = [
-        f"On the map{f' ({when})' if when else ''} it runs from {figure(low, high - low)} to "
-        f"{figure(high, high - low)}, with a typical uncertainty (standard deviation) of "
-        f"{figure(np.median(sd[known]))}."
+        f"On the map{f' ({when})' if when else ''} it {extent}, with a typical uncertainty "
+        f"(standard deviation) of {figure(np.median(sd[known]))}."
     ]
     if "p_above" in dataset and "above" in dataset.attrs:
         share = np.mean(masked(dataset, "p_above").values[known] > 0.5)

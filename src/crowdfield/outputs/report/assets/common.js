@@ -42,8 +42,14 @@ const whole = (number) => (number == null ? "–" : number.toLocaleString("en"))
 const share = (number) => (number == null ? "–" : number.toFixed(2));
 
 // Times are shown in the fit's zone, wherever the page is read. Swedish spells them as ISO does.
-const ZONE = document.body.dataset.zone;
-const clock = new Intl.DateTimeFormat("sv", { timeZone: ZONE, dateStyle: "short", timeStyle: "medium" });
+function clockOf(timeZone) {
+  try {
+    return [timeZone, new Intl.DateTimeFormat("sv", { timeZone, dateStyle: "short", timeStyle: "medium" })];
+  } catch {
+    return clockOf("UTC"); // an old browser may not know the zone
+  }
+}
+const [ZONE, clock] = clockOf(document.body.dataset.zone);
 const stamp = (seconds) => clock.format(seconds * 1000);
 const minute = (seconds) => (seconds == null ? "–" : stamp(seconds).slice(0, -3));
 

@@ -24,8 +24,9 @@ function showObservers(report) {
   ], `${noun}s`, indices(observers.name));
 
   const traces = observers.bias && observers.noise_sd ? verdictTraces(report, observers.bias, observers.noise_sd) : [];
-  byId("crowd-chart").parentElement.hidden = !traces.length;
-  if (!traces.length) return;
+  const telling = traces.length && observers.name.length > 1;
+  byId("crowd-chart").parentElement.hidden = !telling;
+  if (!telling) return;
   draw("crowd-chart", traces, {
     xaxis: axis("Bias", { zeroline: true, zerolinecolor: GREY }),
     yaxis: axis("Noise (sd)", { rangemode: "tozero" }),

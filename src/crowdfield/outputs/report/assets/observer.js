@@ -36,6 +36,8 @@ function showObserver(report, observer) {
   const marker = { color: VERMILION, size: value.length > 150 ? 3.5 : 7, opacity: value.length > 150 ? 0.6 : 0.9 };
   const dots = { y: value, mode: "markers", name: `this ${report.noun}`, marker };
   if (readings.gaps) drawOverTime(report, observer, dots, expected, sd);
+  byId("pair-chart").parentElement.hidden = !compared;
+  if (!compared) return;
   const curve = report.curves ? [{ ...responseCurve(report, observer), name: "its response", line: { color: BLUE } }] : [];
   const pairs = { ...dots, x: expected, hovertemplate: "reported %{y}<br>others imply %{x}<extra></extra>" };
   const crowd = value.length < FEW_READINGS ? [crowdDots(report)] : [];
