@@ -34,7 +34,8 @@ class Part:
 
 def parts_of(paths: Paths) -> list[Part]:
     """A folder with Parquet in it is one data set, whose subfolders may be named `column=value`."""
-    sets, files = [], []
+    sets: list[tuple[list[Path], Path | None]] = []
+    files = []
     for given in as_list(paths):
         folder = Path(given).expanduser().resolve()
         if folder.is_dir() and (inside := sorted(folder.rglob("*.parquet"))):
