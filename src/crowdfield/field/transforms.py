@@ -11,6 +11,7 @@ from crowdfield.errors import InputError
 KINDS = ("linear", "sqrt", "log")
 # Equally spaced standard scores integrate a clipped curve better than Gauss-Hermite nodes do.
 _SCORES = np.linspace(-6, 6, 97)
+_SLIGHT = 1e-6  # of a variance, which a limit must not squeeze to nothing
 _MASS = np.exp(-(_SCORES**2) / 2) / np.exp(-(_SCORES**2) / 2).sum()
 
 
@@ -69,6 +70,14 @@ class Transform:
             top = self.centre + self.spread * self.ceiling
             return np.exp(np.minimum(bent, top)) * (1 + np.maximum(bent - top, 0)) + self.origin
         return bent
+
+    def onto(self, other: "Transform", working: Floats) -> Floats:
+        return other.forward(self.unbounded(working))
+
+    def moved(self, other: "Transform", mean: Floats, variance: Floats) -> tuple[Floats, Floats]:
+        """Gaussians on another scale, with the same median and the same spread within one sd."""
+        low, middle, high = (self.onto(other, mean + side * variance**0.5) for side in (-1, 0, 1))
+        return middle, np.maximum((high - low) ** 2 / 4, _SLIGHT * variance)
 
     def back(self, working: Floats) -> Floats:
         return np.clip(self.unbounded(working), self.lower, self.upper)

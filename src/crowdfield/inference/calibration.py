@@ -7,6 +7,7 @@ counts for most where the crowd knows least.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -96,11 +97,22 @@ class Calibrated:
         return self.unit * self.widening * self.rest.errors(self._inputs(points)[1], count, rng)
 
 
+class Check(NamedTuple):
+    """How well references are predicted when their station is left out."""
+
+    coverage: float
+    references: int
+    squared_error: float
+
+
 def calibrate(
     crowd: Surface, kernel: Kernel, data: Observations, pairing: Pairing
-) -> tuple[Calibrated, tuple[float, int] | None]:
-    """The calibrated surface; and the coverage of left-out references, with their number."""
-    conditions, of = _conditions(data, kernel), pairing.of
+) -> tuple[Calibrated, Check | None]:
+    trusted, conditions, of = (
+        data.transform.forward(pairing.value),
+        _conditions(data, kernel),
+        pairing.of,
+    )
     level, variance = crowd.predict(pairing.points)
 
     def mean(columns: Floats) -> Floats:
@@ -111,8 +123,8 @@ def calibrate(
     spread_out = conditions(pairing.points)
     design = mean(Correction.columns(level, spread_out))
     level = averaged(data.transform, of, level)
-    correction = _regress(design, pairing.value - level, variance)
-    left = pairing.value - level - design @ correction.coefficients
+    correction = _regress(design, trusted - level, variance)
+    left = trusted - level - design @ correction.coefficients
     slope = max(abs(1 + correction.coefficients[1]), 0.1)
     unit = float(np.sqrt((left @ left + slope**2 * np.median(variance) * 3) / (len(left) + 1)))
     unit = max(unit, 1e-6)
@@ -137,14 +149,18 @@ def calibrate(
     )
     if data.space.items is not None:  # each gold item is a check of its own
         rows = replace(rows, observer=np.arange(len(left)))
-    posterior, widening, coverage = rest.solve(rows), 1.0, None
+    posterior, widening, check = rest.solve(rows), 1.0, None
     if (stations := len(np.unique(rows.observer))) > 1:
         others = posterior.from_others()
         scores = np.abs(rows.y - others.mean) / np.sqrt(others.variance)
         say = stations / (stations + _PSEUDO_STATIONS) * len(left) / (len(left) + 20)
         widening = float(max(np.quantile(scores, 0.95) / Z95, 0.5) ** say)
-        coverage = float(np.mean(scores < Z95 * widening)), len(scores)
-    return Calibrated(crowd, conditions, correction, posterior.surface, unit, widening), coverage
+        guess = trusted - left + unit * others.mean, unit * widening * np.sqrt(others.variance)
+        error = data.transform.moments(*guess)[0] - pairing.value
+        check = Check(
+            float(np.mean(scores < Z95 * widening)), len(scores), float(np.mean(error**2))
+        )
+    return Calibrated(crowd, conditions, correction, posterior.surface, unit, widening), check
 
 
 def _extended(points: Floats, level: Floats, variance: Floats, conditions: Floats) -> Floats:

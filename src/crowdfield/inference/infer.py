@@ -13,10 +13,11 @@ from crowdfield.field.clock import Clock, duration
 from crowdfield.field.space import Space
 from crowdfield.field.transforms import Transform
 from crowdfield.inference import describing
-from crowdfield.inference.calibration import Calibrated, calibrate
+from crowdfield.inference.calibration import Calibrated, Check, calibrate
 from crowdfield.inference.loop import Outcome, Progress, alternate
 from crowdfield.inference.observing import observe
 from crowdfield.inference.references import Pairing, pair
+from crowdfield.inference.rescaling import rescaled
 from crowdfield.inference.result import Result, Settings
 from crowdfield.inference.scale import choose_transform
 from crowdfield.observers.base import Findings, Observations
@@ -26,6 +27,8 @@ from crowdfield.tables import limits
 from crowdfield.tables.readings import FEATURE, Readings
 
 _OUTGROWN = 2  # once the readings have grown by this factor, scale and kernel are chosen afresh
+_STATIONS_TO_CHOOSE, _THREADED_REFERENCES = 5, 1000
+_BELIEVED = 0.1  # a reading's weight
 _MOST_NAMED = 6
 _SCALES = {"linear": "linear", "sqrt": "square root", "log": "logarithmic"}
 
@@ -45,7 +48,7 @@ def infer(
     if previous is not None and (space.clock is None) != (previous.space.clock is None):
         previous = None  # a snapshot has become a series, which is another kind of field
     transform = (
-        previous.transform
+        previous.memory["transform"]
         if previous
         else choose_transform(used, space, settings.transform, settings.limits)
     )
@@ -68,14 +71,16 @@ def conclude(
     progress: Progress,
 ) -> Result:
     """Put an outcome on the references' scale, and into the user's terms."""
-    space, transform = data.space, data.transform
-    summary = _summary(data, outcome, settings, zone)
-    calibrated = None
+    if np.ptp(data.y) == 0:
+        observers = outcome.findings.observers.assign(verdict="unchecked", reason="Nothing varies.")
+        blank = replace(outcome.findings, observers=observers, faults=None, coverage=None)
+        outcome = replace(outcome, findings=blank)
+    summary, calibrated = _summary(data, outcome, settings, zone), None
+    outcome.findings.memory["transform"] = data.transform
     if pairing is not None:
         progress("Calibrating against the references")
-        with threadpool_limits(1 if len(pairing.value) < 1000 else None):
-            calibrated, coverage = calibrate(outcome.surface, outcome.kernel, data, pairing)
-        transform = replace(transform, ceiling=max(transform.ceiling, float(pairing.value.max())))
+        data, outcome, calibrated, check = _calibrate(data, outcome, pairing)
+        coverage = check and (check.coverage, check.references)
         summary["fitted"] |= describing.correction_lines(calibrated.correction, data)
         summary["intervals"] = _intervals("left-out references", coverage)
         summary["notes"].append(
@@ -92,7 +97,8 @@ def conclude(
             "that of the largest group of observers who agree."
         )
 
-    findings = outcome.findings
+    findings, space = outcome.findings, data.space
+    transform = _within_sight(data, findings, pairing)
     faults = (
         lasting_faults(data, findings.observers) if findings.faults is None else findings.faults
     )
@@ -112,6 +118,26 @@ def conclude(
         summary=summary,
         memory=findings.memory,
     )
+
+
+def _calibrate(
+    data: Observations, outcome: Outcome, pairing: Pairing
+) -> tuple[Observations, Outcome, Calibrated, Check | None]:
+    """On a log scale a correction grows without bound, so the square root is tried as well."""
+    ways = [(data, outcome)]
+    if data.transform.kind == "log" and len(np.unique(pairing.station)) >= _STATIONS_TO_CHOOSE:
+        ways.append(rescaled(data, outcome, "sqrt"))
+    with threadpool_limits(1 if len(pairing.value) < _THREADED_REFERENCES else None):
+        tried = [(d, o, *calibrate(o.surface, o.kernel, d, pairing)) for d, o in ways]
+    return min(tried, key=lambda way: way[3].squared_error if way[3] else 0)
+
+
+def _within_sight(data: Observations, findings: Findings, pairing: Pairing | None) -> Transform:
+    """The transform with its ceiling at the largest believed value, not at the wildest."""
+    believed = findings.corrected[findings.weight > _BELIEVED]
+    top = np.nanmax(np.r_[believed, findings.others.mean, np.median(data.y)])
+    transform = replace(data.transform, ceiling=float(top))
+    return transform if pairing is None else transform.reaching(pairing.value)
 
 
 def lay_out(readings: Readings, settings: Settings, previous: Result | None = None) -> Space:
@@ -196,13 +222,17 @@ def marked_readings(
     transform: Transform,
     calibrated: Calibrated | None,
 ) -> pd.DataFrame:
-    expected, corrected = findings.others.mean, findings.corrected
+    expected, variance = findings.others.mean, findings.others.variance
+    corrected = findings.corrected
+    if transform.kind != data.transform.kind:
+        expected, variance = data.transform.moved(transform, expected, variance)
+        corrected = data.transform.onto(transform, corrected)
     if calibrated is not None:
         conditions = calibrated.conditions(data.points)[data.site]
         expected, corrected = (calibrated.correction(v, conditions) for v in (expected, corrected))
     columns = {
         "expected": transform.back(expected),
-        "expected_sd": np.sqrt(findings.others.variance) * transform.slope(expected),
+        "expected_sd": np.sqrt(variance) * transform.slope(expected),
         "corrected": transform.back(corrected),
         "weight": findings.weight,
     }

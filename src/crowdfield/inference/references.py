@@ -20,7 +20,7 @@ _MOST_STEPS_AVERAGED = 48
 class Pairing:
     """Each reference value is the mean of the truth over some of `points`."""
 
-    value: Floats  # on the working scale
+    value: Floats  # in the user's units
     station: Ints
     points: Floats
     of: Ints  # the value that each point belongs to
@@ -56,9 +56,8 @@ def pair(reference: pd.DataFrame, data: Observations) -> Pairing:
     site, one = number(*spanned[first].T)
     value = means(site, reference["value"].to_numpy()[matched])
     kept = np.isin(which, one)
-    forward = data.transform.forward(value)
     return Pairing(
-        forward,
+        value,
         station[matched][one],
         spanned[kept],
         site[which][kept],

@@ -14,6 +14,7 @@ from crowdfield.field.space import Space
 from crowdfield.observers.appraisal import Errors, accompanied, appraise, can_be_checked
 from crowdfield.observers.base import Beliefs, Findings, Model, Observations, Responses
 from crowdfield.observers.priors import Estimates, Pooled, Prior
+from crowdfield.observers.signs import loadings
 from crowdfield.observers.standing import Lines, Standing
 from crowdfield.solvers.base import Surface
 from crowdfield.solvers.fields import Effort, Field, PlainField
@@ -21,6 +22,7 @@ from crowdfield.solvers.rows import Others, Rows, indicator
 
 _VAGUE = 0.25  # the precision about the ideal that holds a parameter of which readings say nothing
 _FIRST_NOISE, _LEAST_NOISE = 0.3, 1e-6  # of the values' variance
+_ENOUGH = 5  # readings that can show a line
 _SWEEPS = 10  # over observers and sites, for each solve of the field
 _SIGN_STEPS, _ENOUGH = 20, 5  # of the search for signs; readings that can show a line
 _FOLLOWS = 0.25  # the truth explains this share of the variance of an observer who follows it
@@ -93,7 +95,12 @@ class Linear:
             self.care /= data.mean(self.care)[data.observer]
         level = data.mean(data.y) * (np.bincount(data.site)[data.site].mean() > 2)
         lines = pd.DataFrame(
-            {"slope": _signs(data), "offset": level / 2, "noise": _FIRST_NOISE}, index=data.ids
+            {
+                "slope": np.where(loadings(data) < 0, -1.0, 1.0),
+                "offset": level / 2,
+                "noise": _FIRST_NOISE,
+            },
+            index=data.ids,
         )
         if "lines" in memory:
             lines = memory["lines"].reindex(data.ids).fillna(lines)
@@ -251,22 +258,3 @@ def _gathered(rows: Rows, site: Ints) -> tuple[Floats, Floats]:
     """The precision of each site's rows, and that times their value."""
     pull = rows.gain / rows.variance
     return sums(site, pull * rows.gain), sums(site, pull * rows.y)
-
-
-def _signs(data: Observations) -> Floats:
-    """+1 or -1 for each observer, from the leading factor of readings that share sites."""
-    who = data.observer
-    centred = data.y - data.mean(data.y)[who]
-    centred /= np.sqrt(data.mean(centred**2) + _LEAST_NOISE)[who]
-    # Unequal loadings, so that two equal camps do not cancel.
-    loading = 1 + np.arange(data.observers) / data.observers
-    for _ in range(_SIGN_STEPS):
-        factor = sums(data.site, loading[who] * centred) / (
-            sums(data.site, loading[who] ** 2) + 1e-9
-        )
-        loading = data.mean(centred * factor[data.site]) / (
-            data.mean(factor[data.site] ** 2) + 1e-9
-        )
-    known = data.counts >= _ENOUGH
-    against = loading * np.copysign(1, np.sign(loading[known]).sum()) < 0
-    return np.where(against & known, -1.0, 1.0)

@@ -1,6 +1,7 @@
 """A kernel's parameters by marginal likelihood, and its form by evidence."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import optimize
@@ -14,8 +15,11 @@ from crowdfield.solvers.rows import IGNORED, Collapsed, Rows
 # Values and coordinates have unit spread, so these hold whatever the user's units.
 VARIANCES, LENGTHS, NOISE_SCALES = (1e-9, 1e3), (1e-5, 1e4), (1e-8, 1e4)
 _VAGUE_SD = 4.0  # of each log parameter: it decides only where the data cannot
+_SLIGHT = -5.0  # below this log variance the prior is flat, so that a term can vanish
 _RELEVANCE_SD = 1.0  # of a factor's log lengths about their mean
-_PRICE_OF_A_TERM = 3.0  # nats
+_PRICE_OF_A_TERM, _PRICE_OF_A_LENGTH = 3.0, 1.2  # nats
+_FELT_NOISE = 0.003  # of the values' variance
+_FEW_SITES = 100  # with so few, the likelihood often has several peaks
 _START_LENGTHS = 3.0 ** np.arange(-4, 2)
 
 
@@ -34,6 +38,11 @@ class Objective:
         self.solver, self.noise, self.scale_noise = solver, sites.noise, scale_noise
         self.values, self.scatter = (sites.gather @ rows.y)[:, None], sites.scatter(rows.y)
         self.repeats = np.sum(rows.variance < IGNORED) - np.sum(sites.noise < IGNORED / len(rows.y))
+
+    @cached_property
+    def variance(self) -> float:
+        precision = 1 / (self.noise + np.median(self.noise))
+        return max(float(np.average(self.values[:, 0] ** 2, weights=precision)), 1e-6)
 
     def __call__(self, kernel: Kernel, scale: float) -> tuple[float, Floats, int]:
         noise = self.noise * scale
@@ -91,8 +100,7 @@ class Objective:
 
     def begin(self, start: Kernel) -> Learned:
         """Start from the data's own variance, and from the best of several lengths."""
-        precision = 1 / (self.noise + np.median(self.noise))
-        variance = max(float(np.average(self.values[:, 0] ** 2, weights=precision)), 1e-6)
+        variance = self.variance
         terms = (
             replace(t, variance=t.variance * variance) if t.factors else t for t in start.terms
         )
@@ -105,9 +113,15 @@ class Objective:
 
     def choose(self, menu: Menu, start: Learned) -> Learned:
         """Make each of the menu's moves that raises the evidence."""
+        # Negligible noise has no gradient, so a smoother kernel could never trade roughness for it.
+        least = _FELT_NOISE * self.variance / np.median(self.noise) * self.scale_noise
         best = self.maximise(start, tolerance=0.3)
+        if len(self.values) <= _FEW_SITES and len(menu.start.terms) == len(start.kernel.terms):
+            # Earlier turns saw worse data, and may have left the kernel on the wrong peak.
+            best = max(best, self.begin(menu.start), key=lambda learned: learned.merit)
         for move in menu.moves:
-            offers = [self.maximise(replace(best, kernel=k), 0.3) for k in move(best.kernel)]
+            scale = max(best.noise_scale, float(least))
+            offers = [self.maximise(Learned(k, scale), 0.3) for k in move(best.kernel)]
             best = max([best, *offers], key=lambda learned: learned.merit)
         return self.maximise(best)
 
@@ -116,8 +130,11 @@ class _Prior:
     """Bounds and weak priors on the log parameters, of which the last is the noise's scale."""
 
     def __init__(self, kernel: Kernel) -> None:
-        limits, self.groups, free = [], [], []
+        limits: list[tuple[float, float]] = []
+        self.groups: list[slice] = []
+        self.variances, free = [], []
         for term in kernel.terms:
+            self.variances.append(len(limits))
             limits.append(VARIANCES)
             # One data set cannot show the variance of its own mean.
             free.append(bool(term.factors) and not term.fixed)
@@ -129,16 +146,22 @@ class _Prior:
         self.low, self.high = np.log([*limits, NOISE_SCALES]).T
         self.free = np.array([*free, True])
         self.groups = [group for group in self.groups if group.stop - group.start > 1]
-        extra = sum(np.log2(group.stop - group.start) for group in self.groups)
-        self.price = _PRICE_OF_A_TERM * (len(kernel.terms) + extra)
+        lengths = sum(group.stop - group.start - 1 for group in self.groups)
+        self.price = _PRICE_OF_A_TERM * (len(kernel.terms) + len(self.groups))
+        self.price += _PRICE_OF_A_LENGTH * lengths
 
     def __call__(self, x: Floats) -> tuple[float, Floats]:
+        x = x.copy()
+        slight = [k for k in self.variances if x[k] < _SLIGHT]
+        x[slight] = _SLIGHT
         pull = x / _VAGUE_SD**2
         for group in self.groups:
             mean = x[group].mean()
             pull[group] = (x[group] - mean) / _RELEVANCE_SD**2
             pull[group] += mean / _VAGUE_SD**2 / (group.stop - group.start)
-        return float(x @ pull / 2), pull
+        penalty = float(x @ pull / 2)
+        pull[slight] = 0
+        return penalty, pull
 
 
 def _stretched(kernel: Kernel, ratio: float) -> Kernel:

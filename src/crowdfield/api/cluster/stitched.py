@@ -4,6 +4,7 @@ import shutil
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from crowdfield.api.storage import archive
 from crowdfield.arrays import Floats
 from crowdfield.errors import InputError
 from crowdfield.inference.calibration import Calibrated
+from crowdfield.inference.rescaling import Rescaled
 from crowdfield.inference.result import Result
 from crowdfield.inference.tiling import Tiling
 from crowdfield.observers.crowd.amplitude import Lively
@@ -19,6 +21,7 @@ from crowdfield.outputs.files import atomic_folder
 from crowdfield.solvers.base import Surface
 
 READINGS = "readings"
+_WRAPS: dict[type, str] = {Calibrated: "crowd", Rescaled: "surface"}
 _TILES_HELD = 8
 _ABRUPTNESS = 4  # of the change from tiles to the broad field, as a power of their variances
 
@@ -67,23 +70,22 @@ def tile_path(folder: Path, tile: int) -> Path:
 
 def folder_of(result: Result) -> Path | None:
     """Where a cluster's result keeps its tiles and readings."""
-    surface = result.surface.crowd if isinstance(result.surface, Calibrated) else result.surface
+    surface = result.surface
+    while (part := _WRAPS.get(type(surface))) is not None:
+        surface = getattr(surface, part)
     return Path(surface.folder) if isinstance(surface, Stitched) else None
 
 
 def beside(result: Result, parent: Path) -> Result:
     """The result, looking for its folder in `parent`."""
-    folder, surface = folder_of(result), result.surface
-    if folder is None:
-        return result
 
-    def moved(stitched: Surface) -> Surface:
-        assert isinstance(stitched, Stitched)
-        return replace(stitched, folder=str(parent / folder.name))
+    def moved(surface: Any) -> Any:
+        if isinstance(surface, Stitched):
+            return replace(surface, folder=str(parent / Path(surface.folder).name))
+        part = _WRAPS[type(surface)]
+        return replace(surface, **{part: moved(getattr(surface, part))})
 
-    if isinstance(surface, Calibrated):
-        return replace(result, surface=replace(surface, crowd=moved(surface.crowd)))
-    return replace(result, surface=moved(surface))
+    return result if folder_of(result) is None else replace(result, surface=moved(result.surface))
 
 
 def copy_beside(result: Result, parent: Path) -> None:

@@ -26,6 +26,8 @@ CLASSES = {
     "Surface.Lively": "observers.crowd.amplitude:Lively",
     "Surface.Eventful": "observers.crowd.events:Eventful",
     "Events": "observers.crowd.events:Events",
+    "Surface.Rescaled": "inference.rescaling:Rescaled",
+    "Responses.Rescaled": "inference.rescaling:RescaledResponses",
     "Surface.Calibrated": "inference.calibration:Calibrated",
     "Surface.Stitched": "api.cluster.stitched:Stitched",
     "Tiling": "inference.tiling:Tiling",

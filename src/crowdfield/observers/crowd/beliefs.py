@@ -11,13 +11,16 @@ from crowdfield.observers.crowd.findings import marks
 from crowdfield.observers.crowd.jury import FORM_TURN, Answer, Jury
 from crowdfield.observers.crowd.ledger import Errors, Terms
 from crowdfield.observers.crowd.memory import Memory
+from crowdfield.observers.crowd.state import truth_columns
 from crowdfield.observers.crowd.tile import Tile
+from crowdfield.observers.signs import loadings
 from crowdfield.solvers.base import Surface
 from crowdfield.solvers.fields import Field
 from crowdfield.solvers.rows import Rows
 
 _SMALL_UPDATE = 0.1  # of the readings; one turn takes in so few
 _FAMILIAR = 0.02  # the share of new readings that may be wild without misleading their neighbours
+_CLEAR_LOADING, _BEYOND_CHANCE = 0.3, 3.0  # a correlation, and its standard score
 _NOTABLE_LEAN = 0.05
 
 
@@ -28,6 +31,10 @@ class CrowdBeliefs:
         self.members = [np.arange(data.observers)]
         self.heaped = data.space.items is not None and kinship.heaped(data.y)
         self.jury, self.shared_error = Jury(data, terms, self, not self.heaped), 0.0
+        if data.space.items is not None and truth_columns(terms.faults):
+            # Taken at face value, contrary raters could cancel the rest, and leave no truth to find.
+            clear = np.maximum(_CLEAR_LOADING, _BEYOND_CHANCE / np.sqrt(data.counts))
+            self.jury.opinion.coefficients[loadings(data) < -clear, 0] = -2
         memory: Memory | None = remembered.get("crowd")
         self.memory = memory if memory and memory.suits(data, terms.faults) else None
 

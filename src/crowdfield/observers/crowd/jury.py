@@ -65,7 +65,8 @@ class Jury:
         self._judge(Tile.search)
         if turn == FORM_TURN - 1:
             self._form(self.ask(Tile.moving_rings))
-        return turn > FORM_TURN and moved < _SETTLED
+        # Verdicts near a threshold flicker for ever, so later turns need to be less still.
+        return turn > FORM_TURN and moved < _SETTLED * max(turn / 2 - 1, 1)
 
     def resume(self) -> None:
         """Judge on an earlier fit's opinion, which means nothing until its episodes are found."""

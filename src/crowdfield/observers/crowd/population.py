@@ -19,7 +19,7 @@ _SOUND_SHARES = np.array([0.3, 0.6, 0.85, 0.98])
 _SPREADS = np.geomspace(0.01, 100, 21)  # of a sound coefficient, in sds of the noise
 _SPREAD_GUESS, _SPREAD_GUESS_SD = 0.15, 1.5
 _NOISE_SPREADS = (0.1, 1.3)
-_BEND_DAMPING = 0.5
+_BEND_DAMPING, _MOST_BEND = 0.5, 0.1
 _INERTIA = 2.0  # nats by which another group must be the better core
 _TAME = 0.6  # of the plain variance of the steadier observers
 _FEWEST_SOUND = 0.12  # at least this share of observers are no noisier than the typical sound one
@@ -83,7 +83,8 @@ def find_agreement(
                     estimate[voters], variances[voters, column], sd, centre[column]
                 )
         if bend:  # bending the scale is only approximate, so go part of the way
-            centres[:, column] -= (1 - _BEND_DAMPING) * centres[0, column]
+            taken = np.clip(_BEND_DAMPING * centres[0, column], -_MOST_BEND, _MOST_BEND)
+            centres[:, column] -= centres[0, column] - taken
     if abs(gains(centres[0], faults)) < 0.2:
         centres[0, :-1] = 0  # those who agree on ignoring the truth cannot set its scale
     for column in np.flatnonzero(spreads > 0):

@@ -1,0 +1,25 @@
+"""Which observers run against the rest, before anything else is known of them."""
+
+import numpy as np
+
+from crowdfield.arrays import Floats, sums
+from crowdfield.observers.base import Observations
+
+_STEPS = 20
+_ENOUGH = 5  # readings
+_SMALL = 1e-9
+
+
+def loadings(data: Observations) -> Floats:
+    """On the leading factor of readings that share sites. The majority's are positive."""
+    who = data.observer
+    centred = data.y - data.mean(data.y)[who]
+    centred /= np.sqrt(data.mean(centred**2) + _SMALL)[who]
+    # Unequal loadings, so that two equal camps do not cancel.
+    loading = 1 + np.arange(data.observers) / data.observers
+    for _ in range(_STEPS):
+        factor = sums(data.site, loading[who] * centred)
+        factor = (factor / (sums(data.site, loading[who] ** 2) + _SMALL))[data.site]
+        loading = data.mean(centred * factor) / (data.mean(factor**2) + _SMALL)
+    loading *= (data.counts >= _ENOUGH) * np.std(factor)
+    return loading * np.copysign(1, np.sign(loading).sum())
