@@ -123,7 +123,7 @@ def calibrate(
     spread_out = conditions(pairing.points)
     design = mean(Correction.columns(level, spread_out))
     level = averaged(data.transform, of, level)
-    correction = _regress(design, trusted - level, variance)
+    correction = _regress(design, trusted - level, variance, pairing.station)
     left = trusted - level - design @ correction.coefficients
     slope = max(abs(1 + correction.coefficients[1]), 0.1)
     unit = float(np.sqrt((left @ left + slope**2 * np.median(variance) * 3) / (len(left) + 1)))
@@ -184,10 +184,15 @@ def _conditions(data: Observations, kernel: Kernel) -> Conditions:
     return Conditions(data.points[seen], metric, np.column_stack(scores)[seen])
 
 
-def _regress(design: Floats, gap: Floats, variance: Floats) -> Correction:
+def _regress(design: Floats, gap: Floats, variance: Floats, station: Ints) -> Correction:
     """Robust ridge regression: the offset and the gain are nearly free, the rest must be shown."""
     prior_sd = np.r_[100.0, 0.5, np.full(design.shape[1] - 2, 0.15)]
     prior_sd[1] *= max(1.0, float(np.std(gap)))  # the reference may be in another unit
+    width, count = len(prior_sd), np.bincount(station)
+    if 1 < len(count) <= _MOST_TO_LEARN and np.median(count) > 1:
+        # The crowd's error at a station lasts, so its many values are not as many proofs.
+        design = np.column_stack([design, np.eye(len(count))[station]])
+        prior_sd = np.r_[prior_sd, np.sqrt(means(station, variance) + 1e-9)]
     noise = variance + max(np.var(gap), 0.01)
     for _ in range(8):
         weighted = design.T / noise
@@ -195,7 +200,7 @@ def _regress(design: Floats, gap: Floats, variance: Floats) -> Correction:
         squares = (gap - design @ coefficients) ** 2
         typical = variance + (squares.sum() + 0.01) / (len(gap) + 1)
         noise = (5 * typical + squares) / 6  # Student's t
-    return Correction(coefficients)
+    return Correction(coefficients[:width])
 
 
 def _kernel(space: Space, width: int, doubt: float, stations: int, steps: float) -> Kernel:

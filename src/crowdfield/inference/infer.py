@@ -29,6 +29,7 @@ from crowdfield.tables.readings import FEATURE, Readings
 _OUTGROWN = 2  # once the readings have grown by this factor, scale and kernel are chosen afresh
 _STATIONS_TO_CHOOSE, _THREADED_REFERENCES = 5, 1000
 _BELIEVED = 0.1  # a reading's weight
+_A_WALK = 10  # places
 _MOST_NAMED = 6
 _SCALES = {"linear": "linear", "sqrt": "square root", "log": "logarithmic"}
 
@@ -145,7 +146,7 @@ def lay_out(readings: Readings, settings: Settings, previous: Result | None = No
     clock = previous.space.clock if previous else None
     pooled = settings.model._pools_time and (roles.place or roles.item or roles.features)
     rated = roles.item and not roles.place  # an item is the same whenever it is rated
-    if clock is None and "time" in used and not (pooled or rated):
+    if clock is None and "time" in used and not (pooled or rated or _lone_walk(used, settings)):
         observer = used["observer"].cat.codes.to_numpy(np.int64)
         clock = Clock.fitted(used["time"], observer, settings.step, roles.timezone)
     space = Space.fitted(used, roles, clock)
@@ -154,6 +155,13 @@ def lay_out(readings: Readings, settings: Settings, previous: Result | None = No
     if clock is not None:
         limits.check("time_steps", len(pd.unique(clock.snapped(used["time"]))))
     return space
+
+
+def _lone_walk(used: pd.DataFrame, settings: Settings) -> bool:
+    """Whether one observer is in one place at a time, so that place and time cannot be parted."""
+    if settings.step is not None or "x" not in used or len(used["observer"].cat.categories) > 1:
+        return False
+    return bool(used["time"].nunique() > len(used) / 2 and used["x"].nunique() > _A_WALK)
 
 
 def _summary(data: Observations, outcome: Outcome, settings: Settings, zone: str) -> dict[str, Any]:
@@ -171,6 +179,7 @@ def _summary(data: Observations, outcome: Outcome, settings: Settings, zone: str
         chosen["steps"] = f"{len(np.unique(data.points[:, space.time])):,}"
     elif data.stamps is not None and np.ptp(data.stamps) > 0:
         why = "they are one snapshot" if space.items is None else "items do not change"
+        why = "one moving observer cannot tell place from time" if data.observers == 1 else why
         why = "this model has no time" if settings.model._pools_time else why
         notes.append(f"Times are pooled, because {why}.")
     return {

@@ -48,6 +48,15 @@ class Score:
     count: int  # of the sites that were scored
 
 
+@dataclass(frozen=True)
+class Stations:
+    """Says that rows come from fixed places, step after step."""
+
+    place: Ints  # of each row
+    time: int  # the column that counts steps
+    least_step: float  # the distance in the first column that one step must seem to be, at least
+
+
 class Solver(ABC):
     """Linear algebra for rows that lie at fixed sites. It knows nothing of trust."""
 

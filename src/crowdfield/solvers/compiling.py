@@ -18,6 +18,7 @@ def compiled(function: Function) -> Function:
     try:
         return cast(Function, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # neither the installation nor the user's cache folder can be written
+        _Announcer.often = "every time, until NUMBA_CACHE_DIR names a folder to keep it in"
         return cast(Function, numba.njit(**options)(function))
 
 
@@ -27,14 +28,14 @@ def inlined(function: Function) -> Function:
 
 
 class _Announcer(event.Listener):
-    announced = False
+    announced, often = False, "once"
 
     def on_start(self, started: event.Event) -> None:
         compiling = cast(dict[str, Any], started.data)["dispatcher"].py_func
         if not self.announced and compiling.__module__.startswith("crowdfield"):
             self.announced = True
             logging.getLogger("crowdfield").warning(
-                "Compiling the solver for large data. This happens once, and takes some seconds."
+                "Compiling the solver for large data. It takes some seconds, %s.", self.often
             )
 
     def on_end(self, ended: event.Event) -> None:

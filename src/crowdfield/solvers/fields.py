@@ -10,7 +10,7 @@ from crowdfield.arrays import Floats, Ints, means, number
 from crowdfield.errors import InputError
 from crowdfield.field.kernels import Kernel
 from crowdfield.field.menu import Menu
-from crowdfield.solvers.base import Posterior, Solver, Surface
+from crowdfield.solvers.base import Posterior, Solver, Stations, Surface
 from crowdfield.solvers.exact import Exact
 from crowdfield.solvers.independent import Independent
 from crowdfield.solvers.learning import Learned, Objective
@@ -70,12 +70,12 @@ class PlainField:
         menu: Menu,
         solver: str = "auto",
         learned: Kernel | None = None,
-        least_metric: Floats | None = None,
+        stations: Stations | None = None,
     ) -> None:
         self.menu, self.noise_scale = Menu(learned) if learned else menu, 1.0
         self.kernel = self.menu.start
         self._begun, self._may_merge = learned is not None, solver == "auto"
-        self.solver = _solver(points, site, self.kernel, solver, least_metric)
+        self.solver = _solver(points, site, self.kernel, solver, stations)
 
     @property
     def method(self) -> str:
@@ -135,7 +135,7 @@ class PlainField:
 
 
 def _solver(
-    points: Floats, site: Ints, kernel: Kernel, wanted: str, least_metric: Floats | None
+    points: Floats, site: Ints, kernel: Kernel, wanted: str, stations: Stations | None
 ) -> Solver:
     if wanted not in SOLVERS:
         raise InputError(f"solver must be one of {SOLVERS}, not {wanted!r}.")
@@ -148,4 +148,4 @@ def _solver(
         return Exact(points, site)
     from crowdfield.solvers.vecchia import Vecchia  # importing Numba is slow
 
-    return Vecchia(points, site, least_metric=least_metric)
+    return Vecchia(points, site, stations=stations)

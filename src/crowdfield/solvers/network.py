@@ -16,7 +16,7 @@ from crowdfield.arrays import TINY, Floats, Ints, means, number, pairs, sums
 from crowdfield.field import menu
 from crowdfield.field.kernels import Kernel, Term
 from crowdfield.field.space import Space
-from crowdfield.solvers.base import Posterior, Surface
+from crowdfield.solvers.base import Posterior, Stations, Surface
 from crowdfield.solvers.fields import Effort, PlainField
 from crowdfield.solvers.rows import IGNORED, LEAST_NOISE, Others, Rows
 
@@ -73,11 +73,11 @@ class NetworkField:
         self.pattern = PlainField(
             places, place[self.first], menu.lasting(space, nugget), solver, parts[1]
         )
-        least = np.zeros(space.width)
         rank = min(_STATIONS_PER_STEP + 1, len(places))
         spots = places[:, space.place or space.lasting]
-        least[space.time] = np.median(KDTree(spots).query(spots, [rank])[0])
-        self.anomaly = PlainField(points, site, menu.anomaly(space), solver, parts[2], least)
+        least = float(np.median(KDTree(spots).query(spots, [rank])[0]))
+        stations = Stations(place, space.time[0], least)
+        self.anomaly = PlainField(points, site, menu.anomaly(space), solver, parts[2], stations)
         self.noise_scale = 1.0
         self.passing = np.zeros(len(site))  # each row's anomaly, as the other observers see it
         self._lasting: Floats | None = None  # each station's pattern and effects

@@ -15,7 +15,8 @@ from scipy.sparse.linalg import spsolve_triangular
 from crowdfield.arrays import Flags, Floats, Ints, means, pairs, spaced, sums
 from crowdfield.field.kernels import Kernel
 from crowdfield.solvers import lanes
-from crowdfield.solvers.base import Posterior, Score, Solver
+from crowdfield.solvers.base import Posterior, Score, Solver, Stations
+from crowdfield.solvers.lattice import nearest_on_lattice
 from crowdfield.solvers.rows import IGNORED, Others
 from crowdfield.solvers.threads import in_parallel
 from crowdfield.solvers.tree import Tree
@@ -125,34 +126,35 @@ class Vecchia(Solver):
         site: Ints,
         neighbours: int = NEIGHBOURS,
         reach: Sequence[int] = REACH,
-        least_metric: Floats | None = None,
+        stations: Stations | None = None,
     ) -> None:
-        """`least_metric` keeps columns, relative to the first, from seeming closer than that."""
         super().__init__(np.ascontiguousarray(points), site)
         self.neighbours, self.reach = neighbours, tuple(reach)
-        self._least_metric = least_metric
+        self.stations = stations
+        self._metric: Floats | None = None
         self._tree: Tree | None = None
         self._sets: dict[bool, Ints] = {}
         self._others: tuple[Ints, Ints, Ints, Ints] | None = None
 
     def prepare(self, kernel: Kernel) -> None:
         metric = kernel.metric(self.points.shape[1])
-        if self._least_metric is not None:
-            metric = np.maximum(metric, self._least_metric * metric[0])
-        if self._tree is None or not _alike(metric, self._tree.metric):
-            self._tree, self._sets, self._others = Tree(self.points, metric), {}, None
+        if (stations := self.stations) is not None:
+            metric[stations.time] = max(metric[stations.time], stations.least_step * metric[0])
+        if self._metric is None or not _alike(metric, self._metric):
+            self._metric, self._tree, self._sets, self._others = metric, None, {}, None
 
-    def _prepared(self, kernel: Kernel) -> Tree:
-        if self._tree is None:
+    def _prepared(self, kernel: Kernel) -> Floats:
+        if self._metric is None:
             self.prepare(kernel)
-        assert self._tree is not None
-        return self._tree
+        assert self._metric is not None
+        return self._metric
 
     def _conditioning(self, kernel: Kernel, sample: bool) -> Ints:
         """For each site, or a sample of all scales: its earlier neighbours, then itself."""
-        tree, count = self._prepared(kernel), len(self.points)
+        metric, count = self._prepared(kernel), len(self.points)
         sample = sample and count > _SCORED_COARSE + _SCORED_FINE
         if sample not in self._sets:
+            tree = self._tree = self._tree or Tree(self.points, metric)
             sites = tree.order
             if sample:
                 fine = _SCORED_COARSE + spaced(count - _SCORED_COARSE, _SCORED_FINE)
@@ -185,16 +187,25 @@ class Vecchia(Solver):
         return Score(sum(value), np.sum(gradient, axis=0), slope, len(sets))
 
     def surface(self, kernel: Kernel, noise: Floats, values: Floats) -> VecchiaSurface:
-        metric = self._prepared(kernel).metric
-        return VecchiaSurface(kernel, self.points, noise, values, metric, self.reach)
+        return VecchiaSurface(
+            kernel, self.points, noise, values, self._prepared(kernel), self.reach
+        )
 
     def _visits(self, kernel: Kernel, observer: Ints) -> tuple[Ints, Ints, Ints]:
         """Each row's visit (an observer at a site), a row of each, and others' nearest visits."""
-        metric = self._prepared(kernel).metric
+        metric = self._prepared(kernel)
         if self._others is None or not np.array_equal(self._others[0], observer):
             visit, first = pairs(observer, self.site)
             points, who = self.points[self.site[first]], observer[first]
-            found = Tree(points, metric, who).nearest(points, [self.neighbours], other_than=who)
+            found = None
+            if (stations := self.stations) is not None:
+                where = (stations.place[first], stations.time)
+                found = nearest_on_lattice(points, who, *where, metric, self.neighbours)
+            if found is None:
+                found = np.full((len(points), self.neighbours), -1, np.int32)
+            if (short := found[:, -1] < 0).any():
+                tree = Tree(points, metric, who)
+                found[short] = tree.nearest(points[short], [self.neighbours], other_than=who[short])
             self._others = observer, visit, first, found
         return self._others[1:]
 

@@ -16,6 +16,7 @@ from crowdfield.solvers.base import Surface
 NEIGHBOURS = 8
 CALMEST = 0.02  # the least amplitude, where 1 is the average
 _LOCAL_SHARES = (0.0, 0.2, 0.4, 0.6, 0.8, 0.9)
+_CONSULTED = 8  # sites, for each point
 _PROMINENT = 4.0  # a squared standard score
 _TAIL = 6.0  # degrees of freedom when amplitudes are scored, so that wild readings do not decide
 
@@ -81,11 +82,14 @@ class Lively:
         return points[:, self.metric > 0] * self.metric[self.metric > 0]
 
     def at(self, points: Floats) -> Floats:
-        ranks = np.arange(min(4, len(self.points))) + 1
+        ranks = np.arange(min(_CONSULTED, len(self.points))) + 1
         distance, near = self._tree.query(untied(self._scaled(points)), ranks)
         # Beyond the kernel's reach the sites say nothing of the amplitude.
         say = np.exp(-distance.mean(axis=1) / 3)
-        return 1 + say * (self.amplitude[near].mean(axis=1) - 1)
+        weight = (
+            distance[:, -1:] - distance + 1e-9
+        )  # nil as a site drops out, so there are no edges
+        return 1 + say * (np.average(self.amplitude[near], axis=1, weights=weight) - 1)
 
     def predict(self, points: Floats) -> tuple[Floats, Floats]:
         mean, variance = self.surface.predict(points)

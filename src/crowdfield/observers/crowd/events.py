@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
@@ -18,7 +18,7 @@ from crowdfield.solvers.base import Surface
 
 _STARTLING = 5.0  # sds of a sound error
 _BY_CHANCE = 0.05  # the expected number of clusters that faults alone may form
-_ALIKE = 8.0  # witnesses' surprises lie within this factor of each other
+_ALIKE = 4.0  # witnesses' surprises lie within this factor of each other
 _CONSULTED = 6  # sites, for each point
 _UNSURE = 0.2  # of an event's size, even where its witnesses agree
 
@@ -38,19 +38,27 @@ def witnesses(score: Floats, neighbours: Ints, places: Floats) -> Witnesses:
         near, own = neighbours[rows], side[rows, None]
         theirs = np.where(near < 0, 0, side[near])
         agrees = (theirs > _STARTLING) & (theirs < _ALIKE * own) & (own < _ALIKE * theirs)
-        unbroken = np.cumprod(agrees, axis=1) > 0  # with no dissenter nearer than they
-        start, link = np.nonzero(unbroken)
+        chance, linked = _chance(agrees, own[:, 0], len(score))
+        start, link = np.nonzero(linked & (chance < 1)[:, None])
         links = (np.ones(len(start)), (start, np.searchsorted(rows, near[start, link])))
         cluster = connected_components(sparse.coo_array(links, (len(rows),) * 2), directed=False)[1]
-        size, longest = np.bincount(cluster), np.zeros(cluster.max() + 1)
-        np.maximum.at(longest, cluster, unbroken.sum(axis=1))
-        # The rate of faults is judged without the cluster itself.
-        rate = (len(rows) - size + 1) / len(score)
-        clear = (size > 1) & ~_has_dissenter(cluster, rows, near, side, places)
-        rare = size.sum() * rate**longest < _BY_CHANCE
-        believed[rows] = (clear & rare)[cluster]
-        doubted[rows] = (clear & ~rare & (size.sum() * rate < 1))[cluster]
+        least = np.full(cluster.max() + 1, np.inf)
+        np.minimum.at(least, cluster, chance)
+        least[_has_dissenter(cluster, rows, near, side, places)] = np.inf
+        believed[rows] = least[cluster] < _BY_CHANCE
+        doubted[rows] = (least[cluster] < 1) & ~believed[rows]
     return Witnesses(believed, doubted)
+
+
+def _chance(agrees: Flags, size: Floats, everybody: int) -> tuple[Floats, Flags]:
+    """How many rows chance would give as many like neighbours as near, and those neighbours."""
+    alike = len(size) - np.searchsorted(np.sort(size), size / _ALIKE)[:, None]
+    found, rank = np.cumsum(agrees, axis=1), np.arange(agrees.shape[1]) + 1
+    # The rate of faults is judged without the neighbours in question.
+    chances = (
+        alike * special.comb(rank, found) * (np.maximum(alike - found, 1) / everybody) ** found
+    )
+    return chances.min(axis=1), agrees & (rank <= chances.argmin(axis=1)[:, None] + 1)
 
 
 def _has_dissenter(cluster: Ints, rows: Ints, near: Ints, side: Floats, places: Floats) -> Flags:

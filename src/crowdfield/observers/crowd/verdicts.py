@@ -26,7 +26,8 @@ _LARGE = 0.5  # a fault's variance over a sound observer's
 _UNUSUAL = 3.0  # in sds of the sound observers' coefficients
 _MOSTLY_STUCK, _OFTEN_WILD = 0.1, 0.05  # shares of an observer's readings
 _SLOW_ERRORS = 3.0  # times the variance of the others' view
-_FEW_RATINGS = 2
+_FAR_OUT = 4.0  # sds
+_FEW_READINGS = 2
 _LEAST_SPREAD = 1e-6  # of the truth within a record, for a slope to be fitted to it
 _BLIND = 0.5  # the others' view is this uncertain, where the data's own variance is one
 
@@ -105,8 +106,20 @@ class Case:
         line = slope**2 * spread
         return Response(mean, slope, line, np.maximum(variance - line, 0), 1 + gain, gain_sd)
 
+    @cached_property
+    def felt(self) -> tuple[Floats, Floats, Floats]:
+        """In the user's units: a typical truth, and the bias and gain there, against the team."""
+        transform, typical = self.transform, self.account.truth / self.account.rows
+        reported = typical + self.bias + self.moments(slice(None))[0]
+        gain = self.response.gain / gains(self.population.centres, self.faults)[self.home]
+        truth, stretch = (
+            transform.unbounded(typical),
+            transform.slope(reported) / transform.slope(typical),
+        )
+        return truth, transform.unbounded(reported) - truth, gain * stretch
+
     def unchecked(self) -> Flags:
-        few = self.account.rows <= _FEW_RATINGS
+        few = self.account.rows <= _FEW_READINGS
         if not self.rated:
             return self.account.shared / self.account.rows > _BLIND
         return few | (
@@ -147,17 +160,33 @@ def _varying(case: Case) -> tuple[dict[str, Floats], Floats]:
     return found, left
 
 
+def _in_users_units(case: Case, found: dict[str, Floats]) -> dict[str, Floats]:
+    """On a bent scale an offset is a gain, and a gain an offset. Users mean their own units."""
+    if case.transform.kind == "linear" or "scaled" not in found:
+        return {}
+    truth, bias, gain = case.felt
+    scaled = np.abs(bias - (gain - 1) * truth) < np.abs(bias) / 2
+    scaled |= np.abs(gain - 1) * truth > 2 * np.abs(bias)
+    scaled &= (case.opinion.gain_variance > 0) & (case.account.rows >= FEWEST_FOR_SHAPE)
+    size = found["biased"] + found["scaled"]
+    return {"biased": size * ~scaled, "scaled": size * scaled}
+
+
 def sizes(case: Case) -> pd.DataFrame:
     """The squared error due to each fault that can be named; zero for the others."""
     opinion, population, account = case.opinion, case.population, case.account
     noise = case.typical_noise
     found, left = _varying(case)
     least = np.maximum(np.sqrt(noise), _UNUSUAL * population.spreads[-1])
+    # The truth's own fine detail has long tails, and a reading or two cannot be told from it.
+    fine = _FAR_OUT * np.sqrt(noise + account.shared / account.rows)
+    least = np.where(account.rows <= _FEW_READINGS, np.maximum(least, fine), least)
     beyond = special.ndtr((np.abs(case.bias) - least) / np.sqrt(opinion.bias_variance + 1e-24))
     likely = np.maximum(1 - opinion.bias_chances[:, 0], beyond) > LIKELY
     found["biased"] = left**2 * likely * (np.abs(left) > least)
     lone = (account.rows == 1) & (opinion.noisy_chance > LIKELY)  # one reading is off, not noisy
     found["biased"] = np.where(lone, opinion.noise, found["biased"])
+    found |= _in_users_units(case, found)
     often_wild = account.wild > np.maximum(_OFTEN_WILD * account.rows, 2)
     found["noisy"] = opinion.noise * (opinion.noisy_chance > LIKELY)
     found["noisy"] *= account.rows > 1
@@ -188,10 +217,9 @@ def reasons(case: Case, verdict: np.ndarray) -> list[str]:
     account, opinion, transform = case.account, case.opinion, case.transform
     typical = account.truth / account.rows
     unit, own = transform.slope(typical), case.own
-    truth = transform.unbounded(typical)
-    bias = transform.unbounded(typical + case.bias + case.moments(slice(None))[0]) - truth
+    truth, bias, gain = case.felt
     noise, usual = unit * np.sqrt(opinion.noise), unit * np.sqrt(case.typical_noise)
-    gain, team_size = case.response.gain.round(2) + 0.0, np.bincount(opinion.team)
+    gain, team_size = gain.round(2) + 0.0, np.bincount(opinion.team)
     chorus = opinion.chorus
 
     def reason(j: int) -> str:
@@ -206,6 +234,8 @@ def reasons(case: Case, verdict: np.ndarray) -> list[str]:
                 return f"Too few others overlap with its {readings} to check it."
             case "biased":
                 return f"Reads {off} where the others imply {figure(truth[j])}, over {readings}."
+            case "scaled":
+                return f"Its readings change {gain[j]:.2f} times as much as the truth does."
             case "noisy":
                 wild = f", and {int(account.wild[j]):,} are wild" if account.wild[j] else ""
                 against = f"against {figure(usual[j])} for a sound observer"
@@ -228,9 +258,6 @@ def reasons(case: Case, verdict: np.ndarray) -> list[str]:
             if f.verdict == verdict[j]
         ]
         fault, span = max(kinds, key=lambda kind: np.abs(own[j, kind[1]]).max())
-        return fault.reason(
-            own[j, span] if span.start or not fault.follows_truth else case.response.slope[[j]],
-            unit[j],
-        )
+        return fault.reason(own[j, span], unit[j])
 
     return [reason(j) for j in range(len(verdict))]

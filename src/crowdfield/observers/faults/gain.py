@@ -27,9 +27,6 @@ class Gain(Fault):
     def slopes(self, truth: Floats) -> Floats:
         return np.ones((1, len(truth)))
 
-    def reason(self, coefficients: Floats, unit: float) -> str:
-        return f"Its readings change {1 + coefficients[0]:.2f} times as much as the truth does."
-
 
 def unrelated(gain: Floats, gain_sd: Floats, explained: Floats) -> Flags:
     """Surely far from following the truth, which explains only this share of its variance.
