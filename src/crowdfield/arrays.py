@@ -26,6 +26,25 @@ def means(group: Ints, values: Floats, weights: Floats | None = None, count: int
     return sums(group, weights * values, count) / (sums(group, weights, count) + TINY)
 
 
+class Runs:
+    """Groups of successive rows, none empty. Their sums are much quicker than scattered ones."""
+
+    def __init__(self, counts: Ints) -> None:
+        self.counts, self.first = counts, np.cumsum(counts) - counts
+
+    def each(self, values: NDArray[Any]) -> NDArray[Any]:
+        """A group's value for each of its rows."""
+        return np.repeat(values, self.counts)
+
+    def total(self, values: Floats | Flags) -> Floats:
+        return np.add.reduceat(values, self.first, dtype=float)
+
+    def mean(self, values: Floats, weights: Floats | None = None) -> Floats:
+        if weights is None:
+            return self.total(values) / self.counts
+        return self.total(weights * values) / (self.total(weights) + TINY)
+
+
 def robust_sd(values: Floats) -> float:
     """A standard deviation that ignores wild values, unless most values are the same."""
     deviation = np.abs(values - np.median(values))

@@ -1,19 +1,21 @@
 """What an observer model is given, and what it must answer."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
 
-from crowdfield.arrays import Flags, Floats, Ints, means
+from crowdfield.arrays import Flags, Floats, Ints, Runs
 from crowdfield.field.kernels import Kernel
 from crowdfield.field.space import Space
 from crowdfield.field.transforms import Transform
 from crowdfield.solvers.base import Surface
 from crowdfield.solvers.fields import Field
 from crowdfield.solvers.rows import Others, Rows
+
+_OF_ROWS = ("y", "stated", "row", "site", "place", "stamps", "conditions", "counted")
 
 
 class Records(NamedTuple):
@@ -56,6 +58,10 @@ class Observations:
         return np.bincount(self.observer, minlength=self.observers)
 
     @cached_property
+    def runs(self) -> Runs:
+        return Runs(self.counts)
+
+    @cached_property
     def records(self) -> Records:
         if self.part_of is not None:
             return self.part_of
@@ -65,7 +71,24 @@ class Observations:
 
     def mean(self, values: Floats, weights: Floats | None = None) -> Floats:
         """The mean of each observer's rows."""
-        return means(self.observer, values, weights, self.observers)
+        return self.runs.mean(values, weights)
+
+    def of(self, observers: slice) -> "Observations":
+        """Some successive observers' readings, as views of these."""
+        rows, whole = self.rows_of(observers), self.part_of
+        sliced = {name: getattr(self, name) for name in _OF_ROWS}
+        return replace(
+            self,
+            **{name: values[rows] for name, values in sliced.items() if values is not None},
+            observer=self.observer[rows] - observers.start,
+            ids=self.ids[observers],
+            group=self.group[observers],
+            part_of=whole and Records(*(values[observers] for values in whole)),
+        )
+
+    def rows_of(self, observers: slice) -> slice:
+        start = int(self.runs.first[observers.start])
+        return slice(start, start + int(self.counts[observers].sum()))
 
 
 class Responses(Protocol):

@@ -8,11 +8,11 @@ import numpy as np
 from crowdfield.observers.base import Findings, Observations
 from crowdfield.observers.crowd import kinship
 from crowdfield.observers.crowd.findings import marks
-from crowdfield.observers.crowd.jury import FORM_TURN, Answer, Jury
+from crowdfield.observers.crowd.jury import FORM_TURN, Jury
 from crowdfield.observers.crowd.ledger import Errors, Terms
 from crowdfield.observers.crowd.memory import Memory
 from crowdfield.observers.crowd.state import truth_columns
-from crowdfield.observers.crowd.tile import Tile
+from crowdfield.observers.crowd.tile import Answer, Tile
 from crowdfield.observers.signs import loadings
 from crowdfield.solvers.base import Surface
 from crowdfield.solvers.fields import Field

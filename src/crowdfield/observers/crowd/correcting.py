@@ -1,32 +1,48 @@
 """From an opinion of the observers to the linear Gaussian problem that a solver takes."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from crowdfield.arrays import Floats
+from crowdfield.observers.base import Observations
 from crowdfield.observers.crowd.ledger import Errors
+from crowdfield.observers.crowd.state import Opinion
 from crowdfield.solvers.rows import IGNORED, Rows, indicator
 
 _WORTH_CORRECTING = 0.5  # of the variance of a sound error
 _TEAM_VARIANCE = 1.0  # of a whole team's offset, where the data's own is one
 
 
-def corrected_rows(errors: Errors) -> Rows:
-    """Readings less their faults. Biases are left as effects, to be solved with the field."""
-    ledger, data = errors.ledger, errors.ledger.data
-    if data.space.place and ledger.faults:
+class Corrected(NamedTuple):
+    """Readings less their faults; and each observer's prior variance of the bias that is left."""
+
+    y: Floats
+    gain: Floats
+    variance: Floats
+    bias_variance: Floats
+
+
+def corrected(errors: Errors) -> Corrected:
+    ledger = errors.ledger
+    if ledger.data.space.place and ledger.faults:
         errors = _worth_correcting(errors)
-    opinion, variance = errors.opinion, errors.row_variance
-    bias, bias_variance = _bias_prior(errors)
+    (bias, bias_variance), variance = _bias_prior(errors), errors.row_variance
     y = errors.level - ledger.each(bias) + errors.gain * errors.truth
-    effects = indicator(ledger.who, data.observers)
-    if teams := len(errors.population.centres) - 1:
-        effects = sparse.hstack([effects, indicator(ledger.each(opinion.team) - 1, teams)], "csr")
-    prior = np.r_[bias_variance, np.full(teams, _TEAM_VARIANCE)]
-    gain = np.where(variance < IGNORED, errors.gain, 1.0)
-    return Rows(y, gain, variance, ledger.each(opinion.voice), effects, prior)
+    return Corrected(y, np.where(variance < IGNORED, errors.gain, 1.0), variance, bias_variance)
+
+
+def as_rows(pieces: list[Corrected], data: Observations, opinion: Opinion, teams: int) -> Rows:
+    """Biases, and the offsets of all teams but the first, are solved for with the field."""
+    y, gain, variance, prior = (np.concatenate(values) for values in zip(*pieces, strict=True))
+    effects = indicator(data.observer, data.observers)
+    if teams > 1:
+        of_teams = indicator(data.runs.each(opinion.team) - 1, teams - 1)
+        effects = sparse.hstack([effects, of_teams], "csr")
+    prior = np.r_[prior, np.full(teams - 1, _TEAM_VARIANCE)]
+    return Rows(y, gain, variance, data.runs.each(opinion.voice), effects, prior)
 
 
 def _bias_prior(errors: Errors) -> tuple[Floats, Floats]:
@@ -48,9 +64,7 @@ def _worth_correcting(errors: Errors) -> Errors:
     own = opinion.coefficients - population.centres[opinion.team]
     own[:, -1] = 0
     part = ledger.shape(own)
-    mean, square, doubt = (
-        ledger.total(values) / ledger.data.counts for values in (part, part**2, errors.doubt)
-    )
+    mean, square, doubt = map(ledger.data.mean, (part, part**2, errors.doubt))
     size = np.maximum(square - mean**2, 0)
     left = 1 / (1 + (size / (population.noise[opinion.team] + doubt) / _WORTH_CORRECTING) ** 2)
     opinion = replace(

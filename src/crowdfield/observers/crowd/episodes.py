@@ -30,7 +30,9 @@ def episodes(errors: Errors, case: Case, sizes: pd.DataFrame, verdict: np.ndarra
     for kind in sizes.columns.difference(DATED):
         others_count = ~(overridden | (verdict == "stuck"))
         named = (sizes[kind].to_numpy() > 0) & ((verdict == kind) | others_count)
-        parts.append((kind, Episodes(ledger.first[named], (ledger.first + data.counts)[named])))
+        parts.append(
+            (kind, Episodes(data.runs.first[named], (data.runs.first + data.counts)[named]))
+        )
     for kind, rows in _dated(ledger, case, ~ledger.each(overridden)):
         parts.append((kind, Episodes.of(ledger.own(rows), ledger.who)))
 

@@ -17,7 +17,7 @@ from crowdfield.arrays import Flags, Floats, Ints, means, number, sums
 from crowdfield.solvers.base import Surface
 
 _STARTLING = 5.0  # sds of a sound error
-_BY_CHANCE = 0.05  # the expected number of clusters that faults alone may form
+_BY_CHANCE = 0.005  # the expected number of clusters that faults alone may form
 _ALIKE = 4.0  # witnesses' surprises lie within this factor of each other
 _CONSULTED = 6  # sites, for each point
 _UNSURE = 0.2  # of an event's size, even where its witnesses agree

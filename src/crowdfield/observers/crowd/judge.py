@@ -5,15 +5,17 @@ evidence has a closed form. Arrays have observers on their last axis.
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
-from crowdfield.arrays import Floats, chunks
+from crowdfield.arrays import Floats
 from crowdfield.observers.crowd import priors
 from crowdfield.observers.crowd.state import Opinion, Population, Tally, spans
 from crowdfield.observers.faults.base import Fault
+from crowdfield.solvers.threads import in_parallel
 
 LEAST_NOISE = 1e-9
 NOISY = 4.0  # times the typical variance
@@ -64,10 +66,8 @@ def independence(tally: Tally) -> float:
 def judge(
     tally: Tally, before: Opinion, population: Population, faults: tuple[Fault, ...]
 ) -> tuple[Opinion, Chances]:
-    parts = [
-        _judge_some(tally, before, population, faults, part)
-        for part in chunks(len(before.team), _OBSERVERS_AT_ONCE)
-    ]
+    work = partial(_judge_some, tally, before, population, faults)
+    parts = in_parallel(work, len(before.team), _OBSERVERS_AT_ONCE)
     found = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     chances = Chances(*(found.pop(name) for name in Chances._fields))
     return replace(before, **found), chances

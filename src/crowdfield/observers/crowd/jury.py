@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -14,12 +14,10 @@ from crowdfield.observers.crowd.ledger import Terms
 from crowdfield.observers.crowd.population import first_population
 from crowdfield.observers.crowd.state import Account, Tally
 from crowdfield.observers.crowd.step import first_opinion, global_step, regauge, teams, with_ring
-from crowdfield.observers.crowd.tile import Look, Tile
+from crowdfield.observers.crowd.tile import Answer, Look, Tile
 from crowdfield.observers.crowd.verdicts import Case
 from crowdfield.observers.faults.collusion import Ring, merged
 from crowdfield.solvers.fields import Effort
-
-Answer = TypeVar("Answer")
 
 FORM_TURN = 2  # gross faults are known by then, and no longer mislead the choice of kernel
 _SETTLED = 0.04  # the others' view has settled once it moves by this share of a sound error

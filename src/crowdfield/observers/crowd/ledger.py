@@ -1,13 +1,15 @@
 """What is believed about each reading of a tile, and the errors that follow from an opinion."""
 
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
-from crowdfield.arrays import Flags, Floats, Ints, number
+from crowdfield.arrays import Flags, Floats, Ints
 from crowdfield.observers import faults as kinds
 from crowdfield.observers.base import Observations
 from crowdfield.observers.crowd.amplitude import CALMEST
@@ -42,8 +44,8 @@ class Ledger:
 
     def __init__(self, data: Observations, terms: Terms) -> None:
         self.data, self.faults, self.single = data, terms.faults, terms.single
-        self.who, self.first = data.observer, np.cumsum(data.counts) - data.counts
-        size = len(data.y)
+        size, time = len(data.y), data.space.time
+        self.step = pd.factorize(data.points[:, time[0]], sort=True)[0][data.site] if time else None
         self.claim: Floats = np.ones(size)
         if data.stated is not None and terms.typical_claim is not None:
             self.claim = data.stated / terms.typical_claim
@@ -58,11 +60,6 @@ class Ledger:
         self.witnessed: Floats | None = None  # the truth as each witness of an event saw it
         self.lasting_amplitude: Floats = np.ones(data.observers)
         self.isolated: Flags = np.zeros(data.observers, bool)
-
-    @cached_property
-    def step(self) -> Ints | None:
-        time = self.data.space.time
-        return number(self.data.points[:, time[0]])[0][self.data.site] if time else None
 
     @property
     def liveliness(self) -> Floats:
@@ -79,12 +76,26 @@ class Ledger:
     def wild(self) -> Flags:
         return (self.weight < wild.SPIKE) & ~self.stuck & ~self.episodes.any(axis=0)
 
+    def piece(self, observers: slice) -> "Ledger":
+        """The part of some successive observers. Its arrays are views of these."""
+        piece, rows = copy(self), self.data.rows_of(observers)
+        piece.data, piece.step, piece.neighbours = self.data.of(observers), None, None
+        for name in ("claim", "conditions", "contrasts", "columns", "amplitude", "weight", "stuck"):
+            setattr(piece, name, getattr(self, name)[..., rows])
+        piece.others = Others(*(values[rows] for values in vars(self.others).values()))
+        piece.lasting_amplitude = self.lasting_amplitude[observers]
+        piece.isolated = self.isolated[observers]
+        return piece
+
+    @property
+    def who(self) -> Ints:
+        return self.data.observer
+
     def each(self, values: NDArray[Any]) -> NDArray[Any]:
-        """An observer's value for each of its rows."""
-        return np.repeat(values, self.data.counts)
+        return self.data.runs.each(values)
 
     def total(self, values: Floats) -> Floats:
-        return np.add.reduceat(values, self.first, dtype=float)
+        return self.data.runs.total(values)
 
     def own(self, values: NDArray[Any]) -> NDArray[Any]:
         """Zero in the rows that overlap with another tile, which counts them."""
@@ -174,7 +185,7 @@ class Errors:
         variance = self.expected_variance / ledger.weight - self.doubt
         lever = ledger.others.mean
         if ledger.data.space.place:  # there a record's mean error is solved for, as its bias
-            lever = lever - ledger.each(ledger.total(lever) / ledger.data.counts)
+            lever = lever - ledger.each(ledger.data.mean(lever))
         variance += ledger.each(opinion.gain_variance) * lever**2
         if ledger.single:  # half of a lively spot's amplitude is the field's, so smooth it less
             variance /= np.sqrt(np.maximum(ledger.amplitude, 1))

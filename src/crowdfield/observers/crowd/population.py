@@ -15,7 +15,7 @@ from crowdfield.observers.faults.base import Fault
 from crowdfield.observers.faults.condition import Condition
 
 _PSEUDO_OBSERVERS = 6  # the weight of the starting shares
-_SOUND_SHARES = np.array([0.3, 0.6, 0.85, 0.98])
+_SOUND_SHARES = np.array([0.3, 0.6, 0.85, 0.98], np.float32)
 _SPREADS = np.geomspace(0.01, 100, 21)  # of a sound coefficient, in sds of the noise
 _SPREAD_GUESS, _SPREAD_GUESS_SD = 0.15, 1.5
 _NOISE_SPREADS = (0.1, 1.3)
@@ -128,15 +128,16 @@ def _estimates(tally: Tally, coefficients: Floats) -> tuple[Floats, Floats]:
 
 def _mixture(gap: Floats, variance: Floats, sd: float) -> tuple[Floats, Floats]:
     """For each spread and share of the sound: the log posterior, and each observer's two parts."""
+    gap, variance = gap.astype(np.float32), variance.astype(np.float32)  # for speed
     told = variance < 4 * np.median(variance)
     broad = variance + 2 * np.mean(gap[..., told] ** 2, axis=-1, keepdims=True) + sd**2
-    narrow = variance + ((sd * _SPREADS) ** 2).reshape(-1, *[1] * gap.ndim)
+    narrow = variance + ((sd * _SPREADS) ** 2).astype(np.float32).reshape(-1, *[1] * gap.ndim)
     sound = np.exp(-np.minimum(gap**2 / narrow / 2, 60)) / np.sqrt(narrow)
     faulty = 1 / (np.sqrt(broad) * (1 + gap**2 / broad / 8) ** 4.5)  # Student's t
     share = _SOUND_SHARES.reshape(-1, 1, *[1] * gap.ndim)
     total = share * sound + (1 - share) * faulty
     surprise = (np.log(_SPREADS / _SPREAD_GUESS) / _SPREAD_GUESS_SD) ** 2 / 2
-    score = np.log(total).sum(axis=-1) - surprise.reshape(-1, *[1] * (gap.ndim - 1))
+    score = np.log(total).sum(axis=-1, dtype=float) - surprise.reshape(-1, *[1] * (gap.ndim - 1))
     say = share * sound / total / narrow
     # The centre is integrated out, or any few observers who happen to be close would make a core.
     return score - np.log(say.sum(axis=-1) + 1 / broad.min()) / 2, say

@@ -101,6 +101,7 @@ class Opinion:
 
     team: Ints  # its make, or the group that it colludes with
     voice: Ints  # itself, or the first of those whose errors move with its own
+    chorus: Ints  # how many share that voice
     colludes: Flags
     coefficients: Floats  # the last is the offset from the others' view, whoever is to blame
     bias: Floats
@@ -116,11 +117,6 @@ class Opinion:
     noisy_chance: Floats
     trust: Floats  # as far as bias and noise go
     dropped: Flags
-
-    @property
-    def chorus(self) -> Ints:
-        """How many observers share each one's voice."""
-        return np.bincount(self.voice)[self.voice]
 
     def of(self, members: Ints) -> "Opinion":
         if len(members) == len(self.team):

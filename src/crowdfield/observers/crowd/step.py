@@ -31,6 +31,7 @@ def first_opinion(team: Ints, population: Population, faults: tuple[Fault, ...])
     return Opinion(
         team=team,
         voice=np.arange(count),
+        chorus=np.ones(count, int),
         colludes=np.zeros(count, bool),
         coefficients=population.centres[team],
         bias=zeros,
@@ -126,6 +127,7 @@ def with_ring(opinion: Opinion, population: Population, ring: Ring) -> Verdicts:
         prior_bias=np.where(joined, centre[-1], opinion.prior_bias),
         noise=np.where(joined, noise, opinion.noise),
         voice=np.where(joined & (ring.moving > 0), members[0], opinion.voice),
+        chorus=np.where(joined & (ring.moving > 0), len(members), opinion.chorus),
         colludes=opinion.colludes | joined,
     )
     centres = np.vstack([population.centres, centre])

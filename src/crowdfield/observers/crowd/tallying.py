@@ -24,7 +24,7 @@ def tally(errors: Errors, find_wild: bool) -> Tally:
     bins = wild.binned(squares)
     may_be_wild = ledger.each(data.records.length >= _FEWEST_FOR_WILD) & find_wild
     if find_wild:
-        ledger.weight = np.where(may_be_wild, wild.weights(population.wild_shares)[bins], 1.0)
+        ledger.weight[:] = np.where(may_be_wild, wild.weights(population.wild_shares)[bins], 1.0)
         _weigh_episodes(ledger, squares)
     weight = ledger.own(ledger.weight * ~ledger.stuck / (plain * lively))
 

@@ -1,26 +1,31 @@
 """The local steps, which see readings. One machine has one tile, and a cluster has many."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
+from itertools import pairwise
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from crowdfield.arrays import Flags, Floats, Ints, means
+from crowdfield.arrays import Flags, Ints, means
 from crowdfield.field.kernels import Kernel
 from crowdfield.observers.base import Observations
-from crowdfield.observers.crowd import amplitude, tallying, witnessing
-from crowdfield.observers.crowd.correcting import corrected_rows
-from crowdfield.observers.crowd.ledger import CLIP, Errors, Ledger, Terms
+from crowdfield.observers.crowd import amplitude, correcting, tallying, watching, witnessing
+from crowdfield.observers.crowd.ledger import Errors, Ledger, Terms
 from crowdfield.observers.crowd.start import can_compare, neighbours_view
-from crowdfield.observers.crowd.state import Account, Opinion, Population, Tally, spans
+from crowdfield.observers.crowd.state import Account, Opinion, Population, Tally
 from crowdfield.observers.faults import collusion
-from crowdfield.observers.faults.base import View
 from crowdfield.observers.faults.stuck import stuck_rows
 from crowdfield.solvers.base import Surface
 from crowdfield.solvers.fields import Effort, Field
 from crowdfield.solvers.rows import IGNORED, Rows
+from crowdfield.solvers.threads import in_parallel
 from crowdfield.solvers.widening import Widened
 
+Answer = TypeVar("Answer")
+
+_PIECE_ROWS = 50_000
 _ISOLATION = 20.0  # times the usual distance to the nearest other observer
 
 
@@ -38,9 +43,12 @@ class Tile:
 
     def __init__(self, data: Observations, terms: Terms, field: Field) -> None:
         self.data, self.field, self.ledger = data, field, Ledger(data, terms)
+        starts = np.unique(data.observer[::_PIECE_ROWS]).tolist()
+        self._pieces = [slice(*ends) for ends in pairwise([*starts, data.observers])]
 
     def rows(self, opinion: Opinion, population: Population) -> Rows:
-        return corrected_rows(Errors(self.ledger, opinion, population))
+        pieces = self._piecewise(correcting.corrected, opinion, population)
+        return correcting.as_rows(pieces, self.data, opinion, len(population.centres))
 
     def glance(self, opinion: Opinion, population: Population) -> Look:
         """The first view from the others, before anybody has been judged."""
@@ -89,39 +97,39 @@ class Tile:
                 gaps = np.sum((column[:, None] - column[near]) * alike, axis=1)
                 contrast[:] = gaps / np.maximum(alike.sum(axis=1), 1)
         if data.space.place:
-            places = data.points[:, data.space.place]
-            nearest = np.where(near[:, 0] < 0, data.site, data.site[near[:, 0]])
-            gap = data.mean(np.linalg.norm(places[data.site] - places[nearest], axis=1))
+            some = data.runs.first[:, None] + data.counts[:, None] * np.arange(1, 16, 2) // 16
+            pair = data.site[[some, np.where(near[some, 0] < 0, some, near[some, 0])]]
+            here, there = data.points[pair][..., data.space.place]
+            gap = np.linalg.norm(here - there, axis=2).mean(axis=1)
             ledger.isolated = gap > max(_ISOLATION * float(np.quantile(gap, 0.75)), 1.0)
 
     def see(self, opinion: Opinion, population: Population, find_wild: bool) -> Tally:
         """Bring the ledger up to date with the others' view."""
         ledger, others = self.ledger, self.ledger.others
-        self._renew(View(self.data, others.mean), searched=False)
         sound = population.noise[0] * ledger.claim + others.variance - others.shared
         sound *= np.maximum(ledger.amplitude, 1)
         ledger.stuck = stuck_rows(self.data, others.mean, sound, ledger.neighbours)
-        errors = Errors(ledger, opinion, population)
-        self._judge_amplitude(errors)
-        return tallying.tally(errors, find_wild)
+        pieces = self._piecewise(watching.surprises, opinion, population)
+        watching.judge_amplitude(ledger, *(np.concatenate(p) for p in zip(*pieces, strict=True)))
+        return self.tally(opinion, population, find_wild)
 
     def search(self, opinion: Opinion, population: Population, find_wild: bool) -> Tally:
         """Look for the episodes that searched faults need."""
-        ledger, errors = self.ledger, Errors(self.ledger, opinion, population)
-        if any(fault.searched for fault in ledger.faults):
-            centre = population.centres[opinion.team, -1]
-            error = errors.raw - ledger.shape(opinion.coefficients, True) - ledger.each(centre)
-            variance = errors.expected_variance * (ledger.amplitude + amplitude.CALMEST)
-            sd = np.sqrt(np.where(ledger.stuck, IGNORED**1.5, variance))
-            usual = opinion.coefficients[:, -1] - centre
-            self._renew(View(self.data, ledger.others.mean, error, sd, usual), searched=True)
-        return tallying.tally(errors, find_wild)
+
+        def work(errors: Errors) -> Tally:
+            watching.find_episodes(errors)
+            return tallying.tally(errors, find_wild)
+
+        return Tally.gathered(self._piecewise(work, opinion, population), self._members)
 
     def tally(self, opinion: Opinion, population: Population, find_wild: bool) -> Tally:
-        return tallying.tally(Errors(self.ledger, opinion, population), find_wild)
+        work = partial(tallying.tally, find_wild=find_wild)
+        return Tally.gathered(self._piecewise(work, opinion, population), self._members)
 
     def account(self, opinion: Opinion, population: Population) -> Account:
-        return tallying.account(Errors(self.ledger, opinion, population))
+        return Account.gathered(
+            self._piecewise(tallying.account, opinion, population), self._members
+        )
 
     def local_rings(self, opinion: Opinion, population: Population) -> list[collusion.Ring]:
         return collusion.local_rings(self.data, self.ledger.step)
@@ -142,7 +150,7 @@ class Tile:
     def recruits(self, opinion: Opinion, population: Population) -> Ints:
         """Each observer's team, where a ring takes in those about it that share its offset."""
         data, team = self.data, opinion.team.copy()
-        places = data.points[data.site[self.ledger.first]][:, data.space.place]
+        places = data.points[data.site[self.data.runs.first]][:, data.space.place]
         free = (opinion.bias_chances[:, 0] < 0.5) | opinion.colludes
         for ring in np.unique(opinion.team[opinion.colludes & (opinion.chorus == 1)])[::-1]:
             if (members := team == ring).any():
@@ -172,28 +180,18 @@ class Tile:
             surface = amplitude.Lively(surface, data.points, metric, means(data.site, lively))
         return witnessing.with_events(ledger, surface)
 
-    def _renew(self, view: View, searched: bool) -> None:
-        for fault, span in zip(self.ledger.faults, spans(self.ledger.faults), strict=True):
-            if fault.searched == searched:
-                self.ledger.columns[span] = fault.columns(view)
+    @property
+    def _members(self) -> list[Ints]:
+        return [np.arange(piece.start, piece.stop) for piece in self._pieces]
 
-    def _judge_amplitude(self, errors: Errors) -> None:
-        data, ledger, opinion = self.data, self.ledger, errors.opinion
-        if ledger.neighbours is None:
-            return
-        variance: Floats = np.where(ledger.stuck, IGNORED, errors.expected_variance / ledger.weight)
-        offset = data.mean(errors.level, 1 / variance)
-        spread = 1 / ledger.total(1 / variance) + data.mean(ledger.others.shared)
-        lasting = (offset - opinion.prior_bias) ** 2 / (spread + opinion.prior_variance)
-        surprise = ledger.each(lasting)
-        if not ledger.single:
-            surprise = (errors.level - ledger.each(offset)) ** 2 / (variance * ledger.weight)
-            surprise = np.minimum(surprise, CLIP * np.maximum(ledger.amplitude, 1))
-        ledger.amplitude = amplitude.local_amplitude(surprise, ledger.neighbours, ledger.step)
-        ledger.amplitude *= amplitude.prominence(ledger.others.mean, ledger.step)
-        if ledger.single:
-            ledger.lasting_amplitude = data.mean(ledger.amplitude) + amplitude.CALMEST
-        else:
-            near = ledger.neighbours[ledger.first + data.counts // 2]
-            near = np.where(near < 0, -1, ledger.who[near])
-            ledger.lasting_amplitude = np.maximum(amplitude.local_amplitude(lasting, near, None), 1)
+    def _piecewise(
+        self, work: Callable[[Errors], Answer], opinion: Opinion, population: Population
+    ) -> list[Answer]:
+        """Work on a few observers at a time, so that arrays stay in the cache and cores share it."""
+
+        def on(which: slice) -> Answer:
+            observers = self._pieces[which.start]
+            own = opinion.of(np.arange(observers.start, observers.stop))
+            return work(Errors(self.ledger.piece(observers), own, population))
+
+        return in_parallel(on, len(self._pieces), 1)

@@ -24,7 +24,7 @@ def hear_witnesses(errors: Errors) -> Flags:
     counts = ~(opinion.dropped | opinion.colludes)
 
     # An event lasts as long as the records, or else it passes.
-    middle, offset = ledger.first + data.counts // 2, opinion.coefficients[:, -1] - centre
+    middle, offset = data.runs.first + data.counts // 2, opinion.coefficients[:, -1] - centre
     stays = np.ones(data.observers, bool) if ledger.single else _stays(ledger, middle)
     offset = data.mean(errors.raw) - centre if ledger.single else offset
     sd = np.sqrt(noise + population.spreads[-1] ** 2 + data.mean(others.variance))

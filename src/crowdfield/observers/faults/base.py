@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from crowdfield.arrays import Floats, Ints
+from crowdfield.arrays import Flags, Floats, Ints
 from crowdfield.observers.base import Observations
 
 FEWEST_FOR_SHAPE = 5  # with fewer readings, no response is named, however likely
@@ -28,10 +28,10 @@ class Episodes(NamedTuple):
     start: Ints
     stop: Ints
 
-    def marked(self, rows: int) -> Floats:
-        """1 inside an episode and 0 outside."""
-        edges = np.bincount(self.start, minlength=rows + 1)
-        return np.cumsum(edges - np.bincount(self.stop, minlength=rows + 1))[:-1].astype(float)
+    def marked(self, rows: int) -> Flags:
+        """The rows inside these episodes, which must be in order and apart."""
+        edges = np.r_[0, np.column_stack(self).ravel(), rows]
+        return np.repeat(np.arange(len(edges) - 1) % 2 == 1, np.diff(edges))
 
     @classmethod
     def of(cls, flagged: np.ndarray, observer: Ints) -> "Episodes":

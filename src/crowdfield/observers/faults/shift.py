@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from crowdfield.arrays import TINY, Floats, Ints, means, sums
+from crowdfield.arrays import TINY, Flags, Floats, Runs
 from crowdfield.observers.base import Observations
 from crowdfield.observers.faults.base import Episodes, Fault, View, most_readings
 
@@ -28,17 +28,18 @@ class Shift(Fault):
         return [cls()] if data.space.clock is not None and most_readings(data) >= 12 else []
 
     def columns(self, view: View) -> Floats:
-        columns = np.zeros((self.width, len(view.error)))
-        rows = np.arange(len(view.error))  # of the observers that may have another episode
+        columns, counts = np.zeros((self.width, len(view.error))), view.data.counts
+        rows, usual, sd = np.arange(len(view.error)), view.usual, view.sd
         for column in columns:
-            new = np.r_[True, np.diff(view.data.observer[rows]) != 0]
-            who, usual = np.cumsum(new) - 1, view.usual[view.data.observer[rows[new]]]
-            sd = np.where(columns[:, rows].any(axis=0), np.inf, view.sd[rows])
-            inside = _strongest(who, view.error[rows], sd, usual)
+            runs = Runs(counts)
+            inside = _strongest(runs, view.error[rows], sd, usual)
             column[rows] = inside & np.isfinite(sd)
-            rows = rows[(sums(who, inside) > 0)[who]]
-            if not len(rows):
+            again = runs.total(inside) > 0  # only these may have another episode
+            if not again.any():
                 break
+            kept = runs.each(again)
+            rows, sd = rows[kept], np.where(inside, np.inf, sd)[kept]
+            counts, usual = counts[again], usual[again]
         return columns if view.data.part_of is None else _in_context(columns, view)
 
     def reason(self, coefficients: Floats, unit: float) -> str:
@@ -62,52 +63,48 @@ def _in_context(columns: Floats, view: View) -> Floats:
     return columns
 
 
-def _strongest(who: Ints, error: Floats, sd: Floats, usual: Floats) -> np.ndarray:
-    """Flags on the stretch of each observer that differs most from the rest, if that is clear."""
-    weight, count = 1 / sd**2, np.bincount(who)
-    centre = usual + means(who, np.clip(error - usual[who], -_CLIP * sd, _CLIP * sd), weight)
-    score = np.clip((error - centre[who]) / sd, -_CLIP, _CLIP)
+def _strongest(runs: Runs, error: Floats, sd: Floats, usual: Floats) -> Flags:
+    """The stretch of each observer's record that differs most from the rest, if that is clear."""
+    weight, reach = 1 / sd**2, _CLIP * sd
+    error_now = error - runs.each(usual)
+    error_now -= runs.each(runs.mean(np.clip(error_now, -reach, reach), weight))
+    score = np.clip(error_now / sd, -_CLIP, _CLIP)
     # Each reading inside gains its score less half the least shift: a likelihood ratio.
-    up, down = (_best_run(who, count, s * score - _LEAST_SHIFT / 4) for s in (1, -1))
+    up, down = (_best_run(runs, side * score - _LEAST_SHIFT / 4) for side in (1, -1))
     start, stop = np.where(up[0] > down[0], up[1:], down[1:]).astype(int)
-    clear = np.maximum(up[0], down[0]) > 2 * np.log(count)
-    inside = Episodes(start[clear], stop[clear]).marked(len(who)) > 0
-
-    rows = np.flatnonzero(clear[who])
-    if len(rows):
-        renumbered = (np.cumsum(clear) - 1)[who[rows]]
-        inside[rows] = _sharpened(renumbered, error[rows], weight[rows], inside[rows])
+    clear = np.maximum(up[0], down[0]) > 2 * np.log(runs.counts)
+    inside = Episodes(start[clear], stop[clear]).marked(len(error))
+    if clear.any():
+        rows = runs.each(clear)
+        inside[rows] = _sharpened(Runs(runs.counts[clear]), error[rows], weight[rows], inside[rows])
     return inside
 
 
-def _sharpened(who: Ints, error: Floats, weight: Floats, inside: np.ndarray) -> np.ndarray:
+def _sharpened(runs: Runs, error: Floats, weight: Floats, inside: Flags) -> Flags:
     """Move the edges to where they best part the two levels; the worse level is the fault."""
-    count = np.bincount(who)
+    say = weight / runs.each(runs.mean(weight) + TINY)
     for _ in range(2):
-        within, without = (means(who, error, weight * side) for side in (inside, ~inside))
-        gap = (within - without)[who]
-        lean = np.clip((error - without[who]) / np.where(gap == 0, np.inf, gap) - 0.5, -1, 1)
-        _, start, stop = _best_run(who, count, lean * weight / (means(who, weight) + TINY)[who])
-        inside = Episodes(start.astype(int), stop.astype(int)).marked(len(who)) > 0
-    within, without = (means(who, error, weight * side) for side in (inside, ~inside))
-    left = error - np.where(inside, within[who], without[who])
-    sd = np.sqrt(means(who, left**2, weight * ~inside))
-    length = sums(who, inside & (weight > 0))
+        within, without = (runs.mean(error, weight * side) for side in (inside, ~inside))
+        gap = runs.each(np.where(within == without, np.inf, within - without))
+        lean = np.clip((error - runs.each(without)) / gap - 0.5, -1, 1)
+        inside = Episodes(*_best_run(runs, lean * say)[1:].astype(int)).marked(len(error))
+    within, without = (runs.mean(error, weight * side) for side in (inside, ~inside))
+    sd = np.sqrt(runs.mean((error - runs.each(without)) ** 2, weight * ~inside))
+    length = runs.total(inside & (weight > 0))
     real = (np.abs(within - without) > _LEAST_SHIFT * sd) & (length >= _SHORTEST)
-    real &= count - length >= _SHORTEST
-    return (inside ^ (np.abs(within) < np.abs(without))[who]) & real[who]
+    real &= runs.counts - length >= _SHORTEST
+    return (inside ^ runs.each(np.abs(within) < np.abs(without))) & runs.each(real)
 
 
-def _best_run(who: Ints, count: Ints, gain: Floats) -> Floats:
+def _best_run(runs: Runs, gain: Floats) -> Floats:
     """The total, start and stop of each observer's run of rows with the greatest total gain."""
-    first, rows = np.cumsum(count) - count, np.arange(len(gain))
-    after = np.cumsum(gain)
+    first, rows = runs.first, np.arange(len(gain), dtype=np.int32)
     # Sinking each record below all earlier ones restarts the running minimum.
-    after -= (2 * np.cumsum(sums(who, np.abs(gain))))[who]
+    after = np.cumsum(gain) - runs.each(2 * np.cumsum(runs.total(np.abs(gain))))
     before = after - gain
     lowest = np.minimum.accumulate(before)
     total = after - lowest
     best = np.maximum.reduceat(total, first)
-    last = np.maximum.reduceat(np.where(total == best[who], rows, 0), first)
-    begun = np.maximum.accumulate(np.where(before == lowest, rows, 0))
-    return np.array([best, np.maximum(begun[last], first), last + 1])
+    last = np.maximum.reduceat((total == runs.each(best)) * rows, first)
+    begun = np.maximum.reduceat(((before == lowest) & (rows <= runs.each(last))) * rows, first)
+    return np.array([best, np.maximum(begun, first), last + 1])
