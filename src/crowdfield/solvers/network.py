@@ -21,7 +21,7 @@ from crowdfield.solvers.fields import Effort, PlainField
 from crowdfield.solvers.rows import IGNORED, LEAST_NOISE, Others, Rows
 
 _DAMPING = 0.5  # stations' means and anomalies are updated in parallel, which can overshoot
-_SOUND = 16.0  # times the typical variance of a station's mean
+_SOUND = 16.0  # times the typical variance of a row
 _STATIONS_PER_STEP = 5  # another step is never nearer than this many stations
 
 
@@ -121,26 +121,16 @@ class NetworkField:
         common = _fitted(level)[self.step]
 
         stations = self._stations(rows, gain, value - common - self.passing, noise, weight)
-        pattern = self._solve_pattern(stations.folded(), effort, scale_noise)
+        pattern = _solved(self.pattern, stations.folded(), effort, scale_noise)
         seen = pattern.sites.rows
         left = (pattern.cleaned - _fitted(pattern)[self.pattern.solver.site]) / seen.variance
         self._lasting = stations.y - stations.variance * left
         rest = value - common - self._lasting[self.station]
-        anomaly = self.anomaly.solve(
-            Rows(rest, np.ones(len(rest)), noise, rows.observer), effort, scale_noise
+        anomaly = _solved(
+            self.anomaly, Rows(rest, np.ones(len(rest)), noise, rows.observer), effort, scale_noise
         )
         self.noise_scale = self.anomaly.noise_scale
         return NetworkSolution(self, level, pattern, anomaly, common)
-
-    def _solve_pattern(self, stations: Rows, effort: Effort, scale_noise: bool) -> Posterior:
-        """Learn from the sound stations alone, so that the scale on their noise is their bias."""
-        if effort is not Effort.NONE:
-            most = _SOUND * np.median(stations.variance)
-            sound = np.where(stations.variance > most, IGNORED, stations.variance)
-            self.pattern.solve(replace(stations, variance=sound), effort, scale_noise)
-            more = (self.pattern.noise_scale - 1) * np.minimum(stations.variance, most)
-            stations = replace(stations, variance=stations.variance + more)
-        return self.pattern.solve(stations)
 
     @staticmethod
     def _mean_noise(group: Ints, noise: Floats, weight: Floats) -> Floats:
@@ -187,6 +177,22 @@ class NetworkSolution:
             lasting.variance[field.station] + passing.variance,
             lasting.shared[field.station],
         )
+
+
+def _solved(layer: PlainField, rows: Rows, effort: Effort, scale_noise: bool) -> Posterior:
+    """Learn from the sound rows alone, as if none were steadier than usual.
+
+    Observers' noise was judged against the present kernel, and taken as it is would confirm it.
+    """
+    if effort is Effort.NONE or not scale_noise:
+        return layer.solve(rows, effort, scale_noise)
+    usual = np.median(rows.variance)
+    even = np.where(rows.variance > _SOUND * usual, IGNORED, np.maximum(rows.variance, usual))
+    layer.solve(replace(rows, variance=even), effort)
+    change = (layer.noise_scale - 1) * (
+        usual if layer.noise_scale > 1 else np.minimum(rows.variance, usual)
+    )
+    return layer.solve(replace(rows, variance=rows.variance + change))
 
 
 def _fitted(posterior: Posterior) -> Floats:

@@ -4,7 +4,7 @@ It approximates the covariance of the sites' noisy values (Vecchia 1988). Repeat
 first, and predictions are local solves, which depend on no other point that is asked for.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import spsolve_triangular
 
-from crowdfield.arrays import Flags, Floats, Ints, means, pairs, spaced, sums
+from crowdfield.arrays import TINY, Flags, Floats, Ints, means, pairs, spaced, sums
 from crowdfield.field.kernels import Kernel
 from crowdfield.solvers import lanes
 from crowdfield.solvers.base import Posterior, Score, Solver, Stations
@@ -25,6 +25,7 @@ NEIGHBOURS = 20
 # Predictions take the nearest sites, and a few from ever sparser subsets to see across gaps.
 REACH = (36, 10, 8, 6)
 _SCORED_COARSE, _SCORED_FINE = 1024, 3072  # sites from which the kernel is learned
+_ORDINARY_KURTOSIS, _MOST_TIMES = 20.0, 10.0
 _SETS_AT_ONCE = 32 * lanes.LANES
 _METRIC_SLACK = 1.5  # neighbours are found anew when the metric's shape changes by this factor
 
@@ -133,7 +134,7 @@ class Vecchia(Solver):
         self.stations = stations
         self._metric: Floats | None = None
         self._tree: Tree | None = None
-        self._sets: dict[bool, Ints] = {}
+        self._sets: dict[str, Ints] = {}
         self._others: tuple[Ints, Ints, Ints, Ints] | None = None
 
     def prepare(self, kernel: Kernel) -> None:
@@ -149,30 +150,49 @@ class Vecchia(Solver):
         assert self._metric is not None
         return self._metric
 
-    def _conditioning(self, kernel: Kernel, sample: bool) -> Ints:
-        """For each site, or a sample of all scales: its earlier neighbours, then itself."""
-        metric, count = self._prepared(kernel), len(self.points)
-        sample = sample and count > _SCORED_COARSE + _SCORED_FINE
-        if sample not in self._sets:
-            tree = self._tree = self._tree or Tree(self.points, metric)
-            sites = tree.order
-            if sample:
-                fine = _SCORED_COARSE + spaced(count - _SCORED_COARSE, _SCORED_FINE)
-                chosen = np.zeros(count, bool)
-                chosen[:_SCORED_COARSE] = chosen[fine] = True
-                sites = sites[chosen[tree.rank[sites]]]
-            earlier = tree.nearest(self.points[sites], [self.neighbours], tree.rank[sites])
-            sets = np.column_stack([earlier, sites])
-            self._sets[sample] = sets if sample else sets[np.argsort(sites)]
-        return self._sets[sample]
+    def _earlier(self, kernel: Kernel, sites: Callable[[Tree], Ints], apart: bool) -> Ints:
+        """For each site, its earlier neighbours and then itself. `apart` bars its own place."""
+        place = np.zeros(len(self.points), int)
+        if self.stations is not None:
+            place[self.site] = self.stations.place
+        metric = self._prepared(kernel)
+        tree = self._tree = self._tree or Tree(self.points, metric, place)
+        asked = sites(tree)
+        barred = place[asked] if apart else None
+        found = tree.nearest(self.points[asked], [self.neighbours], tree.rank[asked], barred)
+        return np.column_stack([found, asked])
+
+    def _all_sets(self, kernel: Kernel) -> Ints:
+        if "all" not in self._sets:
+            sets = self._earlier(kernel, lambda tree: tree.order, apart=False)
+            self._sets["all"] = sets[np.argsort(sets[:, -1])]
+        return self._sets["all"]
+
+    def _sampled_sets(self, kernel: Kernel, noise: Floats, values: Floats) -> Ints:
+        """Sites of all scales to learn from: more of them if a few hold most of the variance."""
+        if "sample" not in self._sets:
+            squares = values[:, 0] ** 2 / (
+                np.mean(values[noise <= np.median(noise), 0] ** 2) + noise
+            )
+            kurtosis = np.mean(squares**2) / (np.mean(squares) ** 2 + TINY)
+            wanted = int(_SCORED_FINE * np.clip(kurtosis / _ORDINARY_KURTOSIS, 1, _MOST_TIMES))
+            chosen = np.arange(len(noise)) < _SCORED_COARSE
+            chosen[_SCORED_COARSE + spaced(np.sum(~chosen), wanted)] = True
+            # A station's own errors last, and would pass for a field that changes over metres.
+            apart = self.stations is not None
+            self._sets["sample"] = self._earlier(
+                kernel, lambda t: t.order[chosen[t.rank[t.order]]], apart
+            )
+        return self._sets["sample"]
 
     def factorise(self, kernel: Kernel, noise: Floats) -> Conditionals:
-        earlier = np.ascontiguousarray(self._conditioning(kernel, False)[:, :-1])
+        earlier = np.ascontiguousarray(self._all_sets(kernel)[:, :-1])
         weights, variance = _krige_all(kernel, self.points, noise, self.points, earlier)
         return Conditionals(weights, variance + noise)
 
     def score(self, kernel: Kernel, noise: Floats, values: Floats, sample: bool = False) -> Score:
-        sets, flat = self._conditioning(kernel, sample), lanes.flatten(kernel, self.points.shape[1])
+        sets = self._sampled_sets(kernel, noise, values) if sample else self._all_sets(kernel)
+        flat = lanes.flatten(kernel, self.points.shape[1])
         by_noise, values = np.empty(sets.shape), np.ascontiguousarray(values)
 
         def solve(part: slice) -> tuple[float, Floats]:
