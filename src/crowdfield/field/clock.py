@@ -11,6 +11,7 @@ from crowdfield.errors import InputError
 DAY = 86_400.0
 _ROUND_STEPS = np.array([1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1200, 1800, 3600.0])
 _ROUND_STEPS = np.r_[_ROUND_STEPS, 7200, 10_800, 21_600, 43_200, DAY, 7 * DAY]
+_STAMPS_JUDGED = 200_000
 Step = str | pd.Timedelta | None
 
 
@@ -96,6 +97,8 @@ def duration(length: float) -> str:
 
 def typical_gap(stamps: Floats, observer: Ints) -> float | None:
     """The usual time between an observer's readings; None if most observers have one stamp."""
+    some = (observer - observer[:1]) % (1 + len(stamps) // _STAMPS_JUDGED) == 0
+    stamps, observer = stamps[some], observer[some]
     order = np.lexsort((stamps, observer))
     gaps = np.diff(stamps[order])[np.diff(observer[order]) == 0]
     gaps = gaps[gaps > 0]

@@ -25,7 +25,10 @@ def observe(used: pd.DataFrame, space: Space, transform: Transform) -> Observati
     place = _places(used, space)
     stamps = seconds(used["time"]) if "time" in used else None
     moment = place if stamps is None else _ranks(stamps)
-    order = np.lexsort((place, observer * (moment.max() + 1) + moment))
+    occasion = observer * (moment.max() + 1) + moment
+    order = np.argsort(occasion)
+    if (np.diff(occasion[order]) == 0).any():  # only ties need the slower, stable sort
+        order = np.lexsort((place, occasion))
     observer, place, used = observer[order], place[order], used.iloc[order]
     step = np.zeros(len(used), int)
     if space.clock is not None:

@@ -11,7 +11,7 @@ from crowdfield.solvers.compiling import compiled
 from crowdfield.solvers.threads import in_parallel
 from crowdfield.solvers.tree import Tree
 
-_LISTED = 6  # times the neighbours wanted, so that gaps rarely exhaust the list
+_LISTED = 4  # times the neighbours wanted, so that gaps rarely exhaust the list
 _EMPTIEST = 4  # cells of the table of stations by steps, for each reading
 
 

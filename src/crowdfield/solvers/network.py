@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from crowdfield.arrays import TINY, Floats, Ints, means, number, pairs, sums
+from crowdfield.arrays import TINY, Flags, Floats, Ints, means, number, pairs, sums
 from crowdfield.field import menu
 from crowdfield.field.kernels import Kernel, Term
 from crowdfield.field.space import Space
@@ -21,6 +21,7 @@ from crowdfield.solvers.fields import Effort, PlainField
 from crowdfield.solvers.rows import IGNORED, LEAST_NOISE, Others, Rows
 
 _DAMPING = 0.5  # stations' means and anomalies are updated in parallel, which can overshoot
+_STUDIED_ROWS, _STRETCHES, _SHORTEST_STRETCH = 300_000, 6, 24
 _SOUND = 16.0  # times the typical variance of a row
 _STATIONS_PER_STEP = 5  # another step is never nearer than this many stations
 
@@ -78,6 +79,15 @@ class NetworkField:
         least = float(np.median(KDTree(spots).query(spots, [rank])[0]))
         stations = Stations(place, space.time[0], least)
         self.anomaly = PlainField(points, site, menu.anomaly(space), solver, parts[2], stations)
+        # Of a long record, a few stretches are enough to learn the anomalies' kernel from.
+        self._studied = np.flatnonzero(_stretches(len(a_site), len(site))[self.step])
+        self._student = self.anomaly
+        if len(self._studied) < len(site):
+            sites, own = np.unique(site[self._studied], return_inverse=True)
+            stations = replace(stations, place=place[self._studied])
+            self._student = PlainField(
+                points[sites], own, self.anomaly.menu, solver, parts[2], stations
+            )
         self.noise_scale = 1.0
         self.passing = np.zeros(len(site))  # each row's anomaly, as the other observers see it
         self._lasting: Floats | None = None  # each station's pattern and effects
@@ -94,6 +104,7 @@ class NetworkField:
         layers = (self.level, self.pattern, self.anomaly)
         for layer, part in zip(layers, _split(kernel, self.space), strict=True):
             layer.adopt(part or layer.kernel)
+        self._student.adopt(self.anomaly.kernel)
 
     def neighbours(self, observer: Ints, count: int) -> Ints:
         return self.anomaly.neighbours(observer, count)
@@ -121,15 +132,22 @@ class NetworkField:
         common = _fitted(level)[self.step]
 
         stations = self._stations(rows, gain, value - common - self.passing, noise, weight)
-        pattern = _solved(self.pattern, stations.folded(), effort, scale_noise)
+        noted = stations.folded()
+        if effort is not Effort.NONE:
+            noted = _renoised(noted, *_learned(self.pattern, noted, effort, scale_noise))
+        pattern = self.pattern.solve(noted)
         seen = pattern.sites.rows
         left = (pattern.cleaned - _fitted(pattern)[self.pattern.solver.site]) / seen.variance
         self._lasting = stations.y - stations.variance * left
         rest = value - common - self._lasting[self.station]
-        anomaly = _solved(
-            self.anomaly, Rows(rest, np.ones(len(rest)), noise, rows.observer), effort, scale_noise
-        )
-        self.noise_scale = self.anomaly.noise_scale
+        passing = Rows(rest, np.ones(len(rest)), noise, rows.observer)
+        if effort is not Effort.NONE:
+            some = Rows(*(v[self._studied] for v in (rest, passing.gain, noise, rows.observer)))
+            passing = _renoised(passing, *_learned(self._student, some, effort, scale_noise))
+            self.anomaly.adopt(self._student.kernel)
+            self.anomaly.solver.prepare(self.anomaly.kernel)
+            self.noise_scale = self._student.noise_scale
+        anomaly = self.anomaly.solve(passing)
         return NetworkSolution(self, level, pattern, anomaly, common)
 
     @staticmethod
@@ -179,20 +197,29 @@ class NetworkSolution:
         )
 
 
-def _solved(layer: PlainField, rows: Rows, effort: Effort, scale_noise: bool) -> Posterior:
+def _stretches(steps: int, rows: int) -> Flags:
+    """Evenly spread runs of steps that hold about `_STUDIED_ROWS`, or all steps."""
+    length = max(steps * _STUDIED_ROWS // rows // _STRETCHES, _SHORTEST_STRETCH)
+    return np.arange(steps) % (steps / _STRETCHES) < length
+
+
+def _learned(layer: PlainField, rows: Rows, effort: Effort, scale_noise: bool) -> Floats:
     """Learn from the sound rows alone, as if none were steadier than usual.
 
     Observers' noise was judged against the present kernel, and taken as it is would confirm it.
+    Returns the usual variance of a row, as it was given and as it was found.
     """
-    if effort is Effort.NONE or not scale_noise:
-        return layer.solve(rows, effort, scale_noise)
-    usual = np.median(rows.variance)
-    even = np.where(rows.variance > _SOUND * usual, IGNORED, np.maximum(rows.variance, usual))
-    layer.solve(replace(rows, variance=even), effort)
-    change = (layer.noise_scale - 1) * (
-        usual if layer.noise_scale > 1 else np.minimum(rows.variance, usual)
-    )
-    return layer.solve(replace(rows, variance=rows.variance + change))
+    usual = np.full(2, np.median(rows.variance))
+    if scale_noise:
+        even = np.maximum(rows.variance, usual[0])
+        rows = replace(rows, variance=np.where(even > _SOUND * usual[0], IGNORED, even))
+    layer.solve(rows, effort, scale_noise)
+    return usual * [1, layer.noise_scale]
+
+
+def _renoised(rows: Rows, given: float, found: float) -> Rows:
+    change = (found - given) * (1 if found > given else np.minimum(rows.variance / given, 1))
+    return replace(rows, variance=rows.variance + change)
 
 
 def _fitted(posterior: Posterior) -> Floats:

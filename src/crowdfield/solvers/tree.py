@@ -9,6 +9,7 @@ from crowdfield.solvers.compiling import compiled
 from crowdfield.solvers.threads import in_parallel
 
 _LEAF = 16
+_CELLS = 128
 _NOBODY = -1
 
 
@@ -47,6 +48,12 @@ class Tree:
 
     def _scaled(self, points: Floats) -> Floats:
         return np.ascontiguousarray(points[:, self._columns] * self.metric[self._columns])
+
+    def visiting_order(self, queries: Floats) -> Ints:
+        """An order in which successive queries are near, and so find their data in the cache."""
+        scaled, (low, high) = self._scaled(queries), self._boxes[1]
+        cells = np.clip((scaled - low) / (np.max(high - low) or 1), 0, 1) * _CELLS
+        return np.lexsort(cells.astype(np.int16).T)
 
     def nearest(
         self,

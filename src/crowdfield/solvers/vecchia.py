@@ -89,7 +89,10 @@ class VecchiaSurface:
         flat = lanes.flatten(self.kernel, points.shape[1])
         mean, variance = np.empty((2, len(points)))
 
-        def solve(part: slice) -> None:
+        order = tree.visiting_order(points)
+
+        def solve(some: slice) -> None:
+            part = order[some]
             neighbours = tree.nearest(points[part], self.reach)
             weights, left = _krige(flat, known, noise, points[part], neighbours)
             found = weights @ values
@@ -202,7 +205,7 @@ class Vecchia(Solver):
             )
             return value, lanes.gradient_of(kernel, flat, *slopes)
 
-        value, gradient = zip(*in_parallel(solve, len(sets), _SETS_AT_ONCE // 2), strict=True)
+        value, gradient = zip(*in_parallel(solve, len(sets), 2 * _SETS_AT_ONCE), strict=True)
         slope = sums(np.maximum(sets, 0).ravel(), by_noise.ravel(), len(noise))
         return Score(sum(value), np.sum(gradient, axis=0), slope, len(sets))
 
@@ -223,7 +226,7 @@ class Vecchia(Solver):
                 found = nearest_on_lattice(points, who, *where, metric, self.neighbours)
             if found is None:
                 found = np.full((len(points), self.neighbours), -1, np.int32)
-            if (short := found[:, -1] < 0).any():
+            if (short := found[:, self.neighbours // 3] < 0).any():
                 tree = Tree(points, metric, who)
                 found[short] = tree.nearest(points[short], [self.neighbours], other_than=who[short])
             self._others = observer, visit, first, found

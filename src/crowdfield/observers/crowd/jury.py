@@ -20,7 +20,7 @@ from crowdfield.observers.faults.collusion import Ring, merged
 from crowdfield.solvers.fields import Effort
 
 FORM_TURN = 2  # gross faults are known by then, and no longer mislead the choice of kernel
-_SETTLED = 0.04  # the others' view has settled once it moves by this share of a sound error
+_SETTLED = 0.05  # the others' view has settled once it moves by this share of a sound error
 _FIRST_NOISE, _FIRST_BIAS = 0.05, 0.1  # variances, where the data's own is one
 
 
