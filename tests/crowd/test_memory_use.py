@@ -26,7 +26,8 @@ import numpy as np, pandas as pd, crowdfield
 rng = np.random.default_rng(0)
 {}
 assert crowdfield.fit(table).observers["readings"].sum() == len(table)
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2 ** (30 if sys.platform == "darwin" else 20))
+peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+print(peak / 2 ** (30 if sys.platform == "darwin" else 20))
 """
 
 

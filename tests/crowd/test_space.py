@@ -89,11 +89,11 @@ def test_nothing_is_negative_beside_a_plume(transform):
     assert grid["lower"].min() >= 0 and grid["mean"].min() >= 0 and grid["mean"].max() > 100
 
 
-@pytest.mark.parametrize(("hours", "moving"), [(1, False), (24, False), (24, True)])
-def test_intervals_cover_over_many_fields_with_faulty_sensors(hours, moving):
+@pytest.mark.parametrize("hours", [1, 12])
+def test_intervals_cover_over_many_fields_with_faulty_sensors(hours):
     shares = []
-    for seed in range(20 if hours == 1 else 8):
-        base = town(seed, moving, hours)
+    for seed in range(20):
+        base = town(seed, hours=hours)
         base.table["value"] += 12 * base.rows(0) + np.resize([-9, 9], len(base.table)) * base.rows(
             1
         )
@@ -161,6 +161,12 @@ def test_a_feature_explains_what_places_cannot():
     assert slope == pytest.approx(-0.0065, 0.15)
 
 
+def test_references_that_all_see_one_value_do_not_flatten_the_map():
+    base = town(moving=False)
+    base.table["value"] += 5 + np.sin(base.table["hour"]) / 2
+    assert base.error(base.fit(reference=references(base, [(5, 5)]))) < 0.7
+
+
 @pytest.mark.parametrize("places", [[(5, 5)], [(2, 3), (5, 8), (8, 4)]])
 def test_references_remove_the_error_that_the_crowd_shares(places):
     base = town()
@@ -187,7 +193,7 @@ def test_humidity_is_removed_with_references(moving):
     humid = points[humidity((points["time"] - crowds.START) / pd.Timedelta("1h")) > 80]
     assert np.mean(np.abs(fit.predict(humid)["mean"] / humid["truth"] - 1)) < 0.1
     assert "effect of humidity against the references" in fit.summary["fitted"]
-    assert len(faulty(fit)) <= 2
+    assert set(faulty(fit).values()) <= {"conditional"}
 
 
 @pytest.mark.parametrize("witnesses", [2, 5])

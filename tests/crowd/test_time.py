@@ -94,7 +94,7 @@ def test_dry_zeros_are_sound_and_false_zeros_in_rain_are_not():
     rain = np.maximum(np.sin(table["hour"] / 9) - 0.3, 0) * table["value"].clip(5) / 4
     table["value"] = np.round(rain * rng.lognormal(0, 0.1, len(table)), 1) * ~base.rows(5, 50)
     fit = base.fit()
-    assert faulty(fit) == {5: "stuck"}
+    assert faulty(fit)[5] == "stuck" and set(fit.faults.query("kind == 'stuck'")["observer"]) == {5}
     assert fit.readings["expected"][base.rows(5, 68, 73)].min() > 1
 
 

@@ -1,6 +1,7 @@
 """Time as a coordinate: stamps become numbers of steps."""
 
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ DAY = 86_400.0
 _ROUND_STEPS = np.array([1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1200, 1800, 3600.0])
 _ROUND_STEPS = np.r_[_ROUND_STEPS, 7200, 10_800, 21_600, 43_200, DAY, 7 * DAY]
 _STAMPS_JUDGED = 200_000
-Step = str | pd.Timedelta | None
+Step: TypeAlias = str | pd.Timedelta | None
 
 
 @dataclass(frozen=True)

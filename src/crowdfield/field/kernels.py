@@ -177,7 +177,7 @@ class Linearised:
             for scaled, slope, squared in slopes:
                 pull = weighted * slope
                 if squared is not None:
-                    gradient.append(np.vdot(pull, squared))
+                    gradient.append(float(np.vdot(pull, squared)))
                 else:  # the sum of pull * (x_i - x_j)^2 for every column at once
                     x = scaled - scaled.mean(axis=0)
                     gradient.extend(2 * (pull.sum(axis=1) @ x**2 - np.sum(x * (pull @ x), axis=0)))

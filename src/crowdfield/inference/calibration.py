@@ -17,6 +17,7 @@ from crowdfield.field import kernels
 from crowdfield.field.kernels import Factor, Kernel, Term
 from crowdfield.field.menu import Menu
 from crowdfield.field.space import Space
+from crowdfield.inference.correction import Correction, hinges, level_tells
 from crowdfield.inference.references import Pairing, averaged
 from crowdfield.observers.base import Observations
 from crowdfield.observers.faults.condition import Condition
@@ -36,7 +37,7 @@ _NEAREST = 6
 
 @dataclass(frozen=True)
 class Conditions:
-    """The conditions anywhere, as the nearest of the crowd's sites saw them."""
+    """The `hinges` of the conditions anywhere, as the nearest of the crowd's sites saw them."""
 
     points: Floats
     metric: Floats
@@ -50,27 +51,8 @@ class Conditions:
         if not self.scores.shape[1]:
             return np.zeros((len(points), 0))
         ranks = np.arange(min(_NEAREST, len(self.points))) + 1
-        return self.scores[self._tree.query(untied(points * self.metric), ranks)[1]].mean(axis=1)
-
-
-@dataclass(frozen=True)
-class Correction:
-    """The truth as a curve of the crowd's level and conditions, the same everywhere."""
-
-    coefficients: Floats
-
-    @staticmethod
-    def columns(level: Floats, conditions: Floats) -> Floats:
-        high = np.maximum(conditions, 0)
-        bow = Curve().at(level)[0]
-        return np.column_stack(
-            [np.ones(len(level)), level, bow, conditions, high, high * level[:, None]]
-        )
-
-    def __call__(self, level: Floats, conditions: Floats | None = None) -> Floats:
-        if conditions is None:
-            conditions = np.zeros((len(level), (len(self.coefficients) - 3) // 3))
-        return level + self.columns(level, conditions) @ self.coefficients
+        near = self._tree.query(untied(points * self.metric), ranks)[1]
+        return hinges(self.scores[near].mean(axis=1))
 
 
 @dataclass(frozen=True)
@@ -86,7 +68,8 @@ class Calibrated:
 
     def _inputs(self, points: Floats) -> tuple[Floats, Floats]:
         (level, variance), conditions = self.crowd.predict(points), self.conditions(points)
-        return self.correction(level, conditions), _extended(points, level, variance, conditions)
+        level = self.correction.under_usual_conditions(level, conditions)
+        return self.correction(level), _extended(points, level, variance, conditions)
 
     def predict(self, points: Floats) -> tuple[Floats, Floats]:
         corrected, inputs = self._inputs(points)
@@ -120,19 +103,17 @@ def calibrate(
 
     # Errors at the steps of one interval partly cancel in their mean.
     variance = means(of, variance) / np.sqrt(np.bincount(of))
-    spread_out = conditions(pairing.points)
-    design = mean(Correction.columns(level, spread_out))
-    level = averaged(data.transform, of, level)
-    correction = _regress(design, trusted - level, variance, pairing.station)
-    left = trusted - level - design @ correction.coefficients
-    slope = max(abs(1 + correction.coefficients[1]), 0.1)
+    hinged, level = mean(conditions(pairing.points)), averaged(data.transform, of, level)
+    correction = Correction.fitted(trusted, level, variance, hinged, pairing.station)
+    level = correction.under_usual_conditions(level, hinged)
+    left, slope = trusted - correction(level), max(abs(1 + correction.curve[1]), 0.1)
     unit = float(np.sqrt((left @ left + slope**2 * np.median(variance) * 3) / (len(left) + 1)))
     unit = max(unit, 1e-6)
 
     centres = mean(pairing.points)
     first = np.unique(of, return_index=True)[1]
     centres[:, data.space.lasting] = pairing.points[first][:, data.space.lasting]
-    inputs = _extended(centres, level, variance, mean(spread_out))
+    inputs = _extended(centres, level, variance, hinged)
     rows = Rows(
         left / unit, np.ones(len(left)), np.full(len(left), _REFERENCE_NOISE), pairing.station
     )
@@ -143,6 +124,12 @@ def calibrate(
         len(np.unique(pairing.station)),
         pairing.steps,
     )
+    if not level_tells(level, trusted, pairing.station):
+        of_level = {data.space.width + 1, data.space.width + 2}
+        blind = (
+            t for t in start.terms if not any(of_level & {*(f.columns or ())} for f in t.factors)
+        )
+        start = Kernel(tuple(blind))
     solver = "exact" if len(left) <= _MOST_EXACT else "vecchia"
     rest = PlainField(
         inputs, np.arange(len(left)), Menu(start), solver, _learn(start, inputs, rows)
@@ -164,9 +151,7 @@ def calibrate(
 
 
 def _extended(points: Floats, level: Floats, variance: Floats, conditions: Floats) -> Floats:
-    return np.column_stack(
-        [points, np.sqrt(variance), Correction.columns(level, conditions)[:, 1:]]
-    )
+    return np.column_stack([points, np.sqrt(variance), level, Curve().at(level)[0], conditions])
 
 
 def _conditions(data: Observations, kernel: Kernel) -> Conditions:
@@ -178,29 +163,10 @@ def _conditions(data: Observations, kernel: Kernel) -> Conditions:
         means(data.site, f.scores(data.conditions), 1.0 * k)
         for f, k in zip(faults, known, strict=True)
     ]
-    seen = sums(data.site, known.any(axis=0)) > 0
+    seen = sums(data.site, np.asarray(known.any(axis=0))) > 0
     metric = kernel.metric(data.space.width)
     metric[list(data.space.time)] = 10 * metric.max()  # the same step first
     return Conditions(data.points[seen], metric, np.column_stack(scores)[seen])
-
-
-def _regress(design: Floats, gap: Floats, variance: Floats, station: Ints) -> Correction:
-    """Robust ridge regression: the offset and the gain are nearly free, the rest must be shown."""
-    prior_sd = np.r_[100.0, 0.5, np.full(design.shape[1] - 2, 0.15)]
-    prior_sd[1] *= max(1.0, float(np.std(gap)))  # the reference may be in another unit
-    width, count = len(prior_sd), np.bincount(station)
-    if 1 < len(count) <= _MOST_TO_LEARN and np.median(count) > 1:
-        # The crowd's error at a station lasts, so its many values are not as many proofs.
-        design = np.column_stack([design, np.eye(len(count))[station]])
-        prior_sd = np.r_[prior_sd, np.sqrt(means(station, variance) + 1e-9)]
-    noise = variance + max(np.var(gap), 0.01)
-    for _ in range(8):
-        weighted = design.T / noise
-        coefficients = np.linalg.solve(weighted @ design + np.diag(prior_sd**-2), weighted @ gap)
-        squares = (gap - design @ coefficients) ** 2
-        typical = variance + (squares.sum() + 0.01) / (len(gap) + 1)
-        noise = (5 * typical + squares) / 6  # Student's t
-    return Correction(coefficients[:width])
 
 
 def _kernel(space: Space, width: int, doubt: float, stations: int, steps: float) -> Kernel:

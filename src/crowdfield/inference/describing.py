@@ -12,7 +12,7 @@ from crowdfield.field.kernels import Factor, Kernel
 from crowdfield.field.space import Space
 from crowdfield.field.transforms import Transform
 from crowdfield.figures import figure
-from crowdfield.inference.calibration import Correction
+from crowdfield.inference.correction import Correction, hinges
 from crowdfield.observers.base import Observations
 from crowdfield.observers.faults.condition import Condition
 from crowdfield.solvers.base import Surface
@@ -57,7 +57,8 @@ def _lengths(factor: Factor, space: Space) -> str:
             scale / np.sqrt(roughness),
             np.degrees(np.arctan2(*axes[:, 0])) % 180,
         )
-        return f"{shape} over {figure(long)}{unit} along bearing {bearing:.0f}°, {figure(short)} across"
+        along = f"{figure(long)}{unit} along bearing {bearing:.0f}°"
+        return f"{shape} over {along}, {figure(short)} across"
     if columns == space.features:
         lengths = np.broadcast_to(lengths, len(columns))
         names = [name.removeprefix(FEATURE) for name in space.feature_names]
@@ -91,10 +92,10 @@ def correction_lines(correction: Correction, data: Observations) -> dict[str, st
     for index, fault in enumerate(faults):
         scores = np.zeros((2, len(faults)))
         scores[:, index] = (np.array([fault.low, fault.high]) - fault.typical) / fault.spread
-        low, high = back(correction(levels[[1, 1]], scores))
+        low, high = back(correction(levels[[1, 1]], hinges(scores)))
         lines[f"effect of {fault.name} against the references"] = (
-            f"the crowd's {figure(back(levels)[1])} is {figure(low)} at {fault.name} {figure(fault.low)}, "
-            f"and {figure(high)} at {figure(fault.high)}"
+            f"the crowd's {figure(back(levels)[1])} is {figure(low)} at {fault.name} "
+            f"{figure(fault.low)}, and {figure(high)} at {figure(fault.high)}"
         )
     return lines
 

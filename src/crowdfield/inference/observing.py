@@ -106,7 +106,7 @@ def _places(used: pd.DataFrame, space: Space) -> Ints:
     keys = [used[column].to_numpy() for column in columns]
     if space.items is not None:
         keys.append(used["item"].cat.codes.to_numpy())
-    place = np.zeros(len(used), np.int64)
+    place: Ints = np.zeros(len(used), np.int64)
     if len(keys) > 4:
         return number(*keys)[0]
     for key in keys:  # hashing is much faster than sorting when places repeat

@@ -40,7 +40,8 @@ def pair(reference: pd.DataFrame, data: Observations) -> Pairing:
             "None of the reference's items was rated. Check that both tables spell the ids alike."
         )
     points, station = space.points(reference, snap=True), reference["observer"].cat.codes.to_numpy()
-    row, spanned, steps = np.arange(len(points)), points, 1.0
+    row: Ints = np.arange(len(points))
+    spanned, steps = points, 1.0
     if space.clock is not None:
         stamps, step = seconds(reference["time"]), space.clock.step
         length = typical_gap(stamps, station) or typical_gap(stamps, 0 * station) or step

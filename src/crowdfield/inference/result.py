@@ -11,7 +11,7 @@ from crowdfield.field.clock import Step
 from crowdfield.field.kernels import Kernel
 from crowdfield.field.space import Space
 from crowdfield.field.transforms import Transform
-from crowdfield.inference.calibration import Correction
+from crowdfield.inference.correction import Correction
 from crowdfield.inference.scale import Limits
 from crowdfield.observers.base import Model, Responses
 from crowdfield.solvers.base import Surface
@@ -69,8 +69,9 @@ class Result:
         """The mean and variance of what an observer would report at each point."""
         mean, variance = self.surface.predict(points)
         nodes, mass = np.polynomial.hermite_e.hermegauss(5)
+        each = [self.respond(observer, mean + z * variance**0.5, points, conditions) for z in nodes]
         reports, noise = np.moveaxis(
-            [self.respond(observer, mean + z * variance**0.5, points, conditions) for z in nodes],
+            np.array(each),
             0,
             -1,
         )

@@ -36,7 +36,7 @@ class Tiling:
         return len(self.low)
 
     def depths(self, points: Floats) -> Iterator[tuple[int, Ints, Floats]]:
-        """Each tile that reaches some points: which, and how many halos inside each side they lie."""
+        """Each tile that reaches some points, those points, and how many halos deep they lie."""
         points = points[:, self.columns]
         if not len(points):
             return

@@ -25,6 +25,9 @@ class Records(NamedTuple):
     since: Floats
     until: Floats
 
+    def of(self, some: Ints | slice) -> "Records":
+        return Records(self.length[some], self.since[some], self.until[some])
+
 
 @dataclass(frozen=True)
 class Observations:
@@ -83,7 +86,7 @@ class Observations:
             observer=self.observer[rows] - observers.start,
             ids=self.ids[observers],
             group=self.group[observers],
-            part_of=whole and Records(*(values[observers] for values in whole)),
+            part_of=whole and whole.of(observers),
         )
 
     def rows_of(self, observers: slice) -> slice:

@@ -37,7 +37,8 @@ class Objective:
         sites = Collapsed(rows, solver.site, len(solver.points))
         self.solver, self.noise, self.scale_noise = solver, sites.noise, scale_noise
         self.values, self.scatter = (sites.gather @ rows.y)[:, None], sites.scatter(rows.y)
-        self.repeats = np.sum(rows.variance < IGNORED) - np.sum(sites.noise < IGNORED / len(rows.y))
+        self.repeats = np.count_nonzero(rows.variance < IGNORED)
+        self.repeats -= np.count_nonzero(sites.noise < IGNORED / len(rows.y))
 
     @cached_property
     def variance(self) -> float:
@@ -107,7 +108,7 @@ class Objective:
         kernel = Kernel(tuple(terms))
         self.solver.prepare(kernel)
         tried = [_stretched(kernel, ratio) for ratio in _START_LENGTHS]
-        scale = max(variance / 4 / np.median(self.noise), 1.0) if self.scale_noise else 1.0
+        scale = max(variance / 4 / float(np.median(self.noise)), 1.0) if self.scale_noise else 1.0
         starts = [Learned(k, s) for k in tried for s in {1.0, scale}]
         return self.maximise(max(starts, key=lambda s: self(s.kernel, s.noise_scale)[0]), 0.3)
 

@@ -142,7 +142,8 @@ class NetworkField:
         rest = value - common - self._lasting[self.station]
         passing = Rows(rest, np.ones(len(rest)), noise, rows.observer)
         if effort is not Effort.NONE:
-            some = Rows(*(v[self._studied] for v in (rest, passing.gain, noise, rows.observer)))
+            at = self._studied
+            some = Rows(rest[at], passing.gain[at], noise[at], rows.observer[at])
             passing = _renoised(passing, *_learned(self._student, some, effort, scale_noise))
             self.anomaly.adopt(self._student.kernel)
             self.anomaly.solver.prepare(self.anomaly.kernel)

@@ -6,11 +6,15 @@ instructions the processor has. Left to itself, it vectorises these short loops 
 """
 
 import operator
+from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
+
+# Numba's own annotation keeps the typing context, which callers do not pass.
+intrinsic: Any = extending.intrinsic
 
 LANES = 16
 _IR = ir.VectorType(ir.DoubleType(), LANES)

@@ -18,6 +18,7 @@ from crowdfield.solvers import lanes
 from crowdfield.solvers.base import Posterior, Score, Solver, Stations
 from crowdfield.solvers.lattice import nearest_on_lattice
 from crowdfield.solvers.rows import IGNORED, Others
+from crowdfield.solvers.simd import LANES
 from crowdfield.solvers.threads import in_parallel
 from crowdfield.solvers.tree import Tree
 
@@ -26,7 +27,7 @@ NEIGHBOURS = 20
 REACH = (36, 10, 8, 6)
 _SCORED_COARSE, _SCORED_FINE = 1024, 3072  # sites from which the kernel is learned
 _ORDINARY_KURTOSIS, _MOST_TIMES = 20.0, 10.0
-_SETS_AT_ONCE = 32 * lanes.LANES
+_SETS_AT_ONCE = 32 * LANES
 _METRIC_SLACK = 1.5  # neighbours are found anew when the metric's shape changes by this factor
 
 
@@ -180,7 +181,7 @@ class Vecchia(Solver):
             kurtosis = np.mean(squares**2) / (np.mean(squares) ** 2 + TINY)
             wanted = int(_SCORED_FINE * np.clip(kurtosis / _ORDINARY_KURTOSIS, 1, _MOST_TIMES))
             chosen = np.arange(len(noise)) < _SCORED_COARSE
-            chosen[_SCORED_COARSE + spaced(np.sum(~chosen), wanted)] = True
+            chosen[_SCORED_COARSE + spaced(max(len(noise) - _SCORED_COARSE, 0), wanted)] = True
             # A station's own errors last, and would pass for a field that changes over metres.
             apart = self.stations is not None
             self._sets["sample"] = self._earlier(

@@ -28,7 +28,7 @@ _ABRUPTNESS = 4  # of the change from tiles to the broad field, as a power of th
 
 @dataclass(frozen=True)
 class Stitched:
-    """`broad` is the field at landmarks from all tiles, and answers where it knows more than they."""
+    """`broad` is the field at landmarks from all tiles. It answers where it knows more."""
 
     folder: str  # in a saved file, just its name: it lies beside that file
     tiling: Tiling
@@ -60,7 +60,7 @@ class Stitched:
 def _calm(surface: Surface, points: Floats, variance: Floats) -> Floats:
     """The part of the variance that is for want of data, and not because much is going on."""
     if isinstance(surface, Eventful):
-        surface, variance = surface.surface, variance - surface.events.predict(points)[1]
+        variance, surface = variance - surface.events.predict(points)[1], surface.surface
     return variance / surface.at(points) if isinstance(surface, Lively) else variance
 
 

@@ -60,7 +60,7 @@ class RemoteTiles:
 
     def open(self, *shared: Any) -> None:
         """Turn each tile's table into a `Tile`; see `_open` for what all of them share."""
-        records = (Records(*(values[some] for values in self.records)) for some in self.members)
+        records = (self.records.of(some) for some in self.members)
         self._advance(_open, [(each, *shared) for each in records], replaces=True)
 
     def ask(

@@ -32,7 +32,7 @@ CLASSES = {
     "Surface.Stitched": "api.cluster.stitched:Stitched",
     "Tiling": "inference.tiling:Tiling",
     "Calibration.Conditions": "inference.calibration:Conditions",
-    "Calibration.Correction": "inference.calibration:Correction",
+    "Calibration.Correction": "inference.correction:Correction",
     "Responses.Lines": "observers.standing:Lines",
     "Responses.Crowd": "observers.crowd.findings:Curves",
     "Responses.NLOB": "observers.nlob:Curves",

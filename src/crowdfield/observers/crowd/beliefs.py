@@ -32,7 +32,7 @@ class CrowdBeliefs:
         self.heaped = data.space.items is not None and kinship.heaped(data.y)
         self.jury, self.shared_error = Jury(data, terms, self, not self.heaped), 0.0
         if data.space.items is not None and truth_columns(terms.faults):
-            # Taken at face value, contrary raters could cancel the rest, and leave no truth to find.
+            # Taken at face value, contrary raters could cancel the rest and leave nothing.
             clear = np.maximum(_CLEAR_LOADING, _BEYOND_CHANCE / np.sqrt(data.counts))
             self.jury.opinion.coefficients[loadings(data) < -clear, 0] = -2
         memory: Memory | None = remembered.get("crowd")

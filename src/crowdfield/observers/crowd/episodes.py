@@ -53,12 +53,13 @@ def date_reasons(observers: pd.DataFrame, faults: pd.DataFrame, zone: str) -> No
     """Add its longest episode to the reason of each observer whose main fault has dates."""
     verdict = observers["verdict"].reindex(faults["observer"]).to_numpy()
     main = faults[(faults["kind"] == verdict) & faults["kind"].isin(DATED)]
-    longest = main.iloc[np.argsort(main["until"] - main["since"], kind="stable").to_numpy()]
+    longest = main.assign(length=main["until"] - main["since"]).sort_values("length", kind="stable")
     longest = longest.drop_duplicates("observer", keep="last")
     since, until = (longest[end].dt.tz_convert(zone) for end in ("since", "until"))
     if len(longest):
         observers.loc[longest["observer"], "reason"] += [
-            f" From {a:%Y-%m-%d %H:%M} to {b:%Y-%m-%d %H:%M %Z} it is off by {figure(size, signed=True)}."
+            f" From {a:%Y-%m-%d %H:%M} to {b:%Y-%m-%d %H:%M %Z} "
+            f"it is off by {figure(size, signed=True)}."
             for a, b, size in zip(since, until, longest["size"], strict=True)
         ]
 

@@ -190,8 +190,9 @@ def fitted(case: Case, data: Observations) -> dict[str, str]:
         if team > 0:
             offset = unit * (population.centres[team, -1] - population.centres[0, -1])
             lines[f"group {name}"] = (
-                f"reads {figure(offset, signed=True)} at a typical value, with gain {gain[team] / gain[0]:.2f} "
-                f"and noise of sd {figure(unit * population.noise[team] ** 0.5)}"
+                f"reads {figure(offset, signed=True)} at a typical value, with gain "
+                f"{gain[team] / gain[0]:.2f} and noise of sd "
+                f"{figure(unit * population.noise[team] ** 0.5)}"
             )
     for fault in case.faults:
         if isinstance(fault, Condition):

@@ -6,7 +6,7 @@ evidence has a closed form. Arrays have observers on their last axis.
 
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -32,7 +32,7 @@ class Chances(NamedTuple):
 
 class _Facts(NamedTuple):
     gram: Floats
-    count: Floats
+    readings: Floats
     shared: Floats
     centre: Floats
     levels: Floats  # the grid of noise variances
@@ -68,7 +68,9 @@ def judge(
 ) -> tuple[Opinion, Chances]:
     work = partial(_judge_some, tally, before, population, faults)
     parts = in_parallel(work, len(before.team), _OBSERVERS_AT_ONCE)
-    found = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    found: dict[str, Any] = {
+        name: np.concatenate([part[name] for part in parts]) for name in parts[0]
+    }
     chances = Chances(*(found.pop(name) for name in Chances._fields))
     return replace(before, **found), chances
 
@@ -107,7 +109,7 @@ def _judge_some(
     chance = special.softmax(log_chance, axis=0)
     mixed = _Moments(
         *(
-            sum(p * value for p, value in zip(chance, values, strict=True))
+            np.einsum("sj,s...j->...j", chance, np.array(values))
             for values in zip(*moments, strict=True)
         )
     )
@@ -143,11 +145,11 @@ def _judge_some(
 
 def _price(facts: _Facts, shape: priors.Shape, faults: tuple[Fault, ...]) -> Floats:
     """What it costs, in nats, to have picked each searched column among all stretches."""
-    price = np.zeros(len(facts.count))
+    price = np.zeros(len(facts.readings))
     for index in shape.faults:
         if faults[index].searched:
             used = np.diagonal(facts.gram)[:, spans(faults)[index]] > 0
-            price += used.sum(axis=1) * 2 * np.log1p(facts.count)
+            price += used.sum(axis=1) * 2 * np.log1p(facts.readings)
             price += 30.0 * (~used.any(axis=1) & (len(shape.faults) == 1))
     return price
 
@@ -165,7 +167,7 @@ def _weigh(facts: _Facts, shape: priors.Shape, population: Population) -> tuple[
         [entry / facts.ratio for entry in (*facts.gram[a, live[i:]], error[a])]
         for i, a in enumerate(live)
     ]
-    misfit = squares / facts.ratio + facts.count * np.log(facts.ratio)
+    misfit = squares / facts.ratio + facts.readings * np.log(facts.ratio)
     for i, row in enumerate(upper):  # Gaussian elimination, on the upper triangle
         variance = shape.sd[live[i]] ** 2 if i < len(upper) - 1 else 1e8  # the offset is left free
         row[0] = np.maximum(row[0], 0) + 1 / variance

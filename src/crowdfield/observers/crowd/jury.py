@@ -78,7 +78,7 @@ class Jury:
         if self.opinion.colludes.any():
             team = self.opinion.team.copy()
             for members, found in zip(self.tiles.members, self.ask(Tile.recruits), strict=True):
-                team[members] = np.maximum(team[members], found)
+                team[members] = np.where(found == self.opinion.team[members], team[members], found)
             colludes = self.opinion.colludes | (team != self.opinion.team)
             self.opinion = replace(self.opinion, team=team, colludes=colludes)
         counts, flags = zip(*self.ask(Tile.hear_witnesses), strict=True)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import optimize, special
 
-from crowdfield.arrays import Floats, spaced
+from crowdfield.arrays import Floats, Ints, spaced
 from crowdfield.observers.crowd import priors
 from crowdfield.observers.crowd.judge import LEAST_NOISE, Chances, independence
 from crowdfield.observers.crowd.singles import single_readings
@@ -18,6 +18,8 @@ _PSEUDO_OBSERVERS = 6  # the weight of the starting shares
 _SOUND_SHARES = np.array([0.3, 0.6, 0.85, 0.98], np.float32)
 _SPREADS = np.geomspace(0.01, 100, 21)  # of a sound coefficient, in sds of the noise
 _SPREAD_GUESS, _SPREAD_GUESS_SD = 0.15, 1.5
+_FIRST_SPREAD = 0.1
+_LEAST_GAIN = 0.2
 _NOISE_SPREADS = (0.1, 1.3)
 _BEND_DAMPING, _MOST_BEND = 0.5, 0.1
 _INERTIA = 2.0  # nats by which another group must be the better core
@@ -27,8 +29,8 @@ _SAMPLE = 600  # observers, for the searches
 
 
 def first_population(faults: tuple[Fault, ...], teams: int, noise: float) -> Population:
-    spreads = [0.0 if f.searched else 0.1 for f in faults for _ in range(f.width)]
-    sd = np.array([*spreads, 0.1]) * noise**0.5
+    spreads = [0.0 if f.searched else _FIRST_SPREAD for f in faults for _ in range(f.width)]
+    sd = np.array([*spreads, _FIRST_SPREAD]) * noise**0.5
     return Population(
         centres=np.zeros((teams, len(sd))),
         spreads=sd,
@@ -50,65 +52,62 @@ def find_agreement(
     tally: Tally, opinion: Opinion, population: Population, faults: tuple[Fault, ...]
 ) -> Population:
     """Centre each team's priors on its largest group of observers who agree."""
-    sd, team = float(np.sqrt(population.noise[0])), opinion.team
-    centres, spreads = population.centres.copy(), population.spreads.copy()
-    shaped = truth_columns(faults)
-    own, variances = _estimates(tally, opinion.coefficients)
-    # An inverted observer agrees on the response's form once it is turned round.
-    straight = opinion.coefficients.copy()
-    straight[:, shaped] = 0
-    slope = gains(_estimates(tally, straight)[0], faults)
-    sign = np.where(slope**2 > 4 * variances[:, 0], np.sign(slope), 0)
-    majority = np.where(np.bincount(team, sign, len(centres)) >= 0, 1, -1)[team]
-    turn = np.where(sign == -majority, -1.0, 1.0)
-
-    def aligned(estimates: Floats, column: int) -> Floats:
-        base = float(column == 0)
-        return (
-            (estimates[:, column] + base) * turn - base
-            if column in shaped
-            else estimates[:, column]
-        )
-
-    # The bends come first; the gain and the bias are then those of the team's average response.
-    for column in [*shaped[::-1], len(spreads) - 1]:
-        straight[:, shaped] = centres[team][:, shaped] * turn[:, None] if shaped else 0
-        straight[:, shaped[:1]] += (turn - 1)[:, None]
-        bend = column in shaped[1:]
-        estimate = aligned(own if bend else _estimates(tally, straight)[0], column)
-        for index, centre in enumerate(centres):
-            voters = (team == index) & ~opinion.dropped
-            if voters.any():
-                centre[column] = _core(
-                    estimate[voters], variances[voters, column], sd, centre[column]
-                )
-        if bend:  # bending the scale is only approximate, so go part of the way
-            taken = np.clip(_BEND_DAMPING * centres[0, column], -_MOST_BEND, _MOST_BEND)
-            centres[:, column] -= centres[0, column] - taken
-    if abs(gains(centres[0], faults)) < 0.2:
-        centres[0, :-1] = 0  # those who agree on ignoring the truth cannot set its scale
+    centres, gaps, variances = _centres(tally, opinion, population, faults)
+    sd, spreads = float(np.sqrt(population.noise[0])), population.spreads.copy()
     for column in np.flatnonzero(spreads > 0):
-        spreads[column] = _spread(
-            aligned(own, column) - centres[team, column], variances[:, column], sd
-        )
+        spreads[column] = _spread(gaps[:, column], variances[:, column], sd)
+    shared = tally.shared / tally.rows
     if np.median(tally.rows) < 2:  # in a single reading, bias and noise are one
         if not population.claims_hold:
-            shared = tally.shared / tally.rows
             stretch = (variances[:, -1] - shared) / opinion.noise
-            population, shift = single_readings(
-                own[:, -1] - centres[team, -1], shared, stretch, population
-            )
+            population, shift = single_readings(gaps[:, -1], shared, stretch, population)
             centres[:, -1] += shift
         sd = float(np.sqrt(population.noise[0]))
-        spreads[-1] = 0.1 * sd
-    shared = float(np.median(tally.shared / tally.rows))
+        spreads[-1] = _FIRST_SPREAD * sd
     return replace(
         population,
         centres=centres,
         spreads=spreads,
-        unit=float(np.sqrt(sd**2 + spreads[-1] ** 2 + shared)),
-        doubt=shared + float(np.median(tally.doubt / tally.rows)),
+        unit=float(np.sqrt(sd**2 + spreads[-1] ** 2 + np.median(shared))),
+        doubt=float(np.median(shared) + np.median(tally.doubt / tally.rows)),
     )
+
+
+def _centres(
+    tally: Tally, opinion: Opinion, population: Population, faults: tuple[Fault, ...]
+) -> tuple[Floats, Floats, Floats]:
+    """The teams' centres; and each observer's gaps from its team's, with their variances."""
+    sd, team, shaped = float(np.sqrt(population.noise[0])), opinion.team, truth_columns(faults)
+    centres, straight = population.centres.copy(), opinion.coefficients.copy()
+    own, variances = _estimates(tally, opinion.coefficients)
+    straight[:, shaped] = 0
+    slope = gains(_estimates(tally, straight)[0], faults)
+    sign = np.where(slope**2 > 4 * variances[:, 0], np.sign(slope), 0)
+    majority = np.where(np.bincount(team, sign, len(centres)) >= 0, 1, -1)[team]
+    turn = np.where(sign == -majority, -1.0, 1.0)[:, None]
+
+    def turned(coefficients: Floats) -> Floats:
+        """An inverted observer agrees on the response's form once it is turned round."""
+        coefficients[:, shaped] *= turn
+        coefficients[:, shaped[:1]] += turn - 1
+        return coefficients
+
+    # The bends come first; the gain and the bias are then those of the team's average response.
+    own = turned(own)
+    for column in [*shaped[::-1], centres.shape[1] - 1]:
+        straight[:, shaped] = turned(centres[team])[:, shaped]
+        bend = column in shaped[1:]
+        estimate = (own if bend else turned(_estimates(tally, straight)[0]))[:, column]
+        for index, centre in enumerate(centres):
+            if (voters := (team == index) & ~opinion.dropped).any():
+                votes = estimate[voters], variances[voters, column]
+                centre[column] = _core(*votes, sd, centre[column])
+        if bend:  # bending the scale is only approximate, so go part of the way
+            taken = np.clip(_BEND_DAMPING * centres[0, column], -_MOST_BEND, _MOST_BEND)
+            centres[:, column] -= centres[0, column] - taken
+    if abs(gains(centres[0], faults)) < _LEAST_GAIN:
+        centres[0, :-1] = 0  # those who agree on ignoring the truth cannot set its scale
+    return centres, own - centres[team], variances
 
 
 def _estimates(tally: Tally, coefficients: Floats) -> tuple[Floats, Floats]:
@@ -145,7 +144,7 @@ def _mixture(gap: Floats, variance: Floats, sd: float) -> tuple[Floats, Floats]:
 
 def _core(estimate: Floats, variance: Floats, sd: float, before: float) -> float:
     best = np.argsort(variance, kind="stable")[: max(len(variance) // 2, 40)]
-    some = best[spaced(len(best), _SAMPLE // 4)]
+    some: Ints = best[spaced(len(best), _SAMPLE // 4)]
     tried = np.r_[before, np.quantile(estimate[some], np.linspace(0.05, 0.95, 19))]
     score, _ = _mixture(estimate[some] - tried[:, None], variance[some], sd)
     centre = tried[np.argmax(special.logsumexp(score, axis=(0, 1)) + _INERTIA * (tried == before))]

@@ -22,7 +22,7 @@ def neighbours_view(
     data: Observations, y: Floats, neighbours: Ints, step: Ints | None
 ) -> tuple[Others, float]:
     """The view, and the variance of a typical reading's noise."""
-    level = np.zeros(len(y))
+    level: Floats = np.zeros(len(y))
     if step is not None:  # so that neighbours at other steps compare
         level = means(step, y)[step]
         level = means(step, y - data.mean(y - level)[data.observer])[step]

@@ -187,7 +187,7 @@ class Tile:
     def _piecewise(
         self, work: Callable[[Errors], Answer], opinion: Opinion, population: Population
     ) -> list[Answer]:
-        """Work on a few observers at a time, so that arrays stay in the cache and cores share it."""
+        """A few observers at a time, so that arrays stay in the cache and cores share the work."""
 
         def on(which: slice) -> Answer:
             observers = self._pieces[which.start]

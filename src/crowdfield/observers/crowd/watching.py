@@ -11,7 +11,7 @@ from crowdfield.solvers.rows import IGNORED
 
 
 def surprises(errors: Errors) -> tuple[Floats, Floats]:
-    """Squared standard scores against a new view: of each reading, and of each observer's offset."""
+    """Squared standard scores against a new view: of readings, and of observers' offsets."""
     ledger, data, opinion = errors.ledger, errors.ledger.data, errors.opinion
     _renew(ledger, View(data, ledger.others.mean), searched=False)
     precision = np.where(ledger.stuck, 1 / IGNORED, ledger.weight / errors.expected_variance)

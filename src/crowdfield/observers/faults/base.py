@@ -1,7 +1,7 @@
 """What a kind of fault must say about itself."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -51,7 +51,7 @@ class Fault:
 
     verdict = ""
     width = 1
-    slabs = ((0.0, 1.0),)
+    slabs: ClassVar[tuple[tuple[float, float], ...]] = ((0.0, 1.0),)
     follows_truth = False  # the columns are functions of the truth, so they can shift its scale
     follows_time = False
     searched = False  # the columns were picked to fit: the sound have none, and picking has a price

@@ -46,7 +46,7 @@ def local_rings(data: Observations, step: Ints | None) -> list[Ring]:
     gaps = np.column_stack([_rms(series - series[column]) for column in near.T])
     if not np.isfinite(gaps).any():
         return []
-    apart = _APART * np.nanquantile(gaps, 0.4)
+    apart = _APART * float(np.nanquantile(gaps, 0.4))
     makes = data.group[fixed]
     start, link = np.nonzero((gaps < apart) & (makes[near] == makes[:, None]))
     rings = []
@@ -71,7 +71,8 @@ def moving_rings(
     power = errors**2 @ seen.T
     correlation = errors @ errors.T / np.sqrt(power * power.T + 1e-300)
     linked = (correlation > _IN_STEP) & (seen @ seen.T >= _FEWEST_IN_COMMON)
-    return [suspects[members] for members in _components(*np.nonzero(linked), len(suspects))]
+    a, b = np.nonzero(linked)
+    return [suspects[members] for members in _components(a, b, len(suspects))]
 
 
 def belongs(places: Floats, members: Flags, offset: Floats) -> Flags:

@@ -35,8 +35,9 @@ class Curve(Fault):
         return np.array([2 * t, 3 * t * t - 1.9]) * (1 - (t / _REACH) ** 2)
 
     def reason(self, coefficients: Floats, unit: float) -> str:
-        low, middle, high = unit * coefficients @ self.at(np.array([-1.5, 0, 1.5]))
+        errors = unit * coefficients @ self.at(np.array([-1.5, 0, 1.5]))
+        low, middle, high = (figure(error, signed=True) for error in errors)
         return (
-            f"Its response bends: it is off a straight line by {figure(low, signed=True)} at low values, "
-            f"{figure(middle, signed=True)} at middling ones and {figure(high, signed=True)} at high ones."
+            f"Its response bends: it is off a straight line by {low} at low values, "
+            f"{middle} at middling ones and {high} at high ones."
         )

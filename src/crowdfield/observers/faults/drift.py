@@ -29,4 +29,5 @@ class Drift(Fault):
         return ((data.stamps - since[data.observer]) / length[data.observer])[None]
 
     def reason(self, coefficients: Floats, unit: float) -> str:
-        return f"Its error drifts by {figure(unit * coefficients[0], signed=True)} from its first reading to its last."
+        change = figure(unit * coefficients[0], signed=True)
+        return f"Its error drifts by {change} from its first reading to its last."

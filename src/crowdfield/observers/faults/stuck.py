@@ -33,7 +33,7 @@ def stuck_rows(
 
 
 def _repeat_chance(data: Observations, changed: Flags, long: Flags, neighbours: Ints) -> Floats:
-    """How often the neighbours repeat themselves just then, or this observer does at other times."""
+    """How often the neighbours repeat themselves just then, or this observer at other times."""
     around = (np.sum(~changed[neighbours[long]], axis=1) + 1) / (neighbours.shape[1] + 1)
     own = data.mean(1.0 * ~changed, 1.0 * ~long)[data.observer[long]]
     floored = data.y[long] == data.y.min()  # nothing can read lower, so noise need not show
