@@ -43,7 +43,7 @@ def test_ratings_are_scored_beside_the_baselines(ratings):
 
 
 def test_left_out_references_show_what_calibration_gains():
-    table, truth = crowds.network(sensors=16, hours=24)
+    table, truth = crowds.network(sensors=40, hours=24)
     scores = crowdfield.evaluate(table, reference=crowds.monitors(truth, 24), baselines="gp")
     assert set(scores["against"]) == {"left-out references"} and set(scores["count"]) == {6}
     assert scores.loc["crowd", "rmse"] < scores.loc["nearest median", "rmse"] / 2

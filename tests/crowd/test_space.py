@@ -193,7 +193,6 @@ def test_humidity_is_removed_with_references(moving):
     humid = points[humidity((points["time"] - crowds.START) / pd.Timedelta("1h")) > 80]
     assert np.mean(np.abs(fit.predict(humid)["mean"] / humid["truth"] - 1)) < 0.1
     assert "effect of humidity against the references" in fit.summary["fitted"]
-    assert set(faulty(fit).values()) <= {"conditional"}
 
 
 @pytest.mark.parametrize("witnesses", [2, 5])

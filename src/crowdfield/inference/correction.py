@@ -10,10 +10,11 @@ from crowdfield.observers.faults.curve import Curve
 _KNOTS = (0.0, 0.8)  # standard scores above which a condition may tell more, as humidity does
 _OFFSET_SD, _GAIN_SD = 100.0, 0.5
 _FURTHER_SDS = (0.05, 0.15, 0.5, 1.5)  # of the other coefficients; the evidence chooses
-_LEAST_GAIN = 0.2
+_LEAST_GAIN, _MOST_STRETCH = 0.2, 2.0
 _NARROW = 0.3  # a variance, where that of the crowd's readings is one
 _RELATED = 0.25  # a squared correlation, over time at the stations
 _MOST_STATIONS = 700
+_USUAL_GAP = 0.03  # a variance, so that a few references that happen to fit prove little
 _TAIL = 5.0  # degrees of freedom of the residuals
 
 
@@ -41,7 +42,7 @@ class Correction:
         if level_tells(level, truth, station):
             return cls(_regress(_curve(level), truth - level, variance, station), offsets, gains)
         gain = _regress(np.column_stack([ones, truth]), level - truth, variance, station)[1]
-        stretch = 1 / max(1 + gain, _LEAST_GAIN)
+        stretch = 1 / max(1 + gain, 1 / _MOST_STRETCH)
         offset = np.mean(truth - stretch * level)
         return cls(np.array([offset, stretch - 1, 0]), offsets, gains)
 
@@ -82,14 +83,19 @@ def _regress(design: Floats, gap: Floats, variance: Floats, station: Ints) -> Fl
         design = np.column_stack([design, np.eye(len(count))[station]])
         own_sd = np.sqrt(means(station, variance) + 1e-9)
     gain_sd = _GAIN_SD * max(1.0, float(np.std(gap)))  # the reference may be in another unit
-    priors = [np.r_[_OFFSET_SD, gain_sd, np.full(width - 2, sd), own_sd] for sd in _FURTHER_SDS]
-    noise = variance + max(float(np.var(gap)), 0.01)
+    priors = [
+        np.r_[_OFFSET_SD, gain_sd * share, np.full(width - 2, sd), own_sd]
+        for share in (0.3, 1)
+        for sd in _FURTHER_SDS
+        if sd <= len(gap) * _FURTHER_SDS[0]
+    ]
+    noise = variance + max(float(np.var(gap)), _USUAL_GAP)
     for _ in range(8):
         weighted = design.T / noise
         gram, pull = weighted @ design, weighted @ gap
         coefficients = max((_ridge(gram, pull, sd) for sd in priors), key=lambda fit: fit[0])[1]
         squares = (gap - design @ coefficients) ** 2
-        typical = variance + (squares.sum() + 0.01) / (len(gap) + 1)
+        typical = variance + (squares.sum() + _USUAL_GAP) / max(len(gap) - 1, 1)
         noise = (_TAIL * typical + squares) / (_TAIL + 1)
     return coefficients[:width]
 

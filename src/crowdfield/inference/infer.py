@@ -12,6 +12,7 @@ from crowdfield.arrays import Floats
 from crowdfield.field.clock import Clock, duration
 from crowdfield.field.space import Space
 from crowdfield.field.transforms import Transform
+from crowdfield.figures import figure
 from crowdfield.inference import describing
 from crowdfield.inference.calibration import Calibrated, Check, calibrate
 from crowdfield.inference.loop import Outcome, Progress, alternate
@@ -73,7 +74,9 @@ def conclude(
 ) -> Result:
     """Put an outcome on the references' scale, and into the user's terms."""
     if np.ptp(data.y) == 0:
-        observers = outcome.findings.observers.assign(verdict="unchecked", reason="Nothing varies.")
+        value = figure(data.transform.unbounded(data.y)[0])
+        reason = f"Every reading is {value}, so none can be checked."
+        observers = outcome.findings.observers.assign(verdict="unchecked", reason=reason)
         blank = replace(outcome.findings, observers=observers, faults=None, coverage=None)
         outcome = replace(outcome, findings=blank)
     summary, calibrated = _summary(data, outcome, settings, zone), None

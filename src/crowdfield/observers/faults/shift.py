@@ -100,7 +100,8 @@ def _best_run(runs: Runs, gain: Floats) -> Floats:
     """The total, start and stop of each observer's run of rows with the greatest total gain."""
     first, rows = runs.first, np.arange(len(gain), dtype=np.int32)
     # Sinking each record below all earlier ones restarts the running minimum.
-    after = np.cumsum(gain) - runs.each(2 * np.cumsum(runs.total(np.abs(gain))))
+    swing = runs.total(np.abs(gain)) + 1
+    after = np.cumsum(gain) - runs.each(2 * np.cumsum(swing) - swing)
     before = after - gain
     lowest = np.minimum.accumulate(before)
     total = after - lowest
