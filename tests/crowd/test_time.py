@@ -47,6 +47,9 @@ def test_a_real_local_event_stays_and_a_lone_spike_goes(moving):
     fit, usual = base.fit(), base.truth(5.3, 5.3, 31)
     assert fit.predict(middle)["mean"][0] - usual > 30
     assert not faulty(fit) and fit.observers["trust"][40:].min() > 0.6
+    later = base.table[base.table["hour"] == 71].drop(columns="hour").assign(time=crowds.at(72))
+    updated = fit.update(later)
+    assert updated.predict(middle)["mean"][0] - usual > 30 and not faulty(updated)
 
     base.table["value"] -= 60 * base.rows([41, 42, 43], 30, 32)
     fit = base.fit()

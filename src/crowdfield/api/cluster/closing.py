@@ -20,7 +20,7 @@ from crowdfield.field.kernels import Kernel
 from crowdfield.field.menu import Menu
 from crowdfield.field.transforms import Transform
 from crowdfield.inference.calibration import Calibrated
-from crowdfield.inference.infer import marked_readings
+from crowdfield.inference.concluding import marked_readings
 from crowdfield.inference.result import Result
 from crowdfield.inference.tiling import Tiling
 from crowdfield.observers.base import Findings, Observations

@@ -23,7 +23,7 @@ from crowdfield.api.progress import announce, stages
 from crowdfield.errors import InputError
 from crowdfield.field.clock import Clock
 from crowdfield.field.space import Space
-from crowdfield.inference.infer import conclude
+from crowdfield.inference.concluding import conclude
 from crowdfield.inference.loop import Outcome, Progress, settle
 from crowdfield.inference.observing import observe
 from crowdfield.inference.references import pair

@@ -7,9 +7,10 @@ import pandas as pd
 
 from crowdfield.arrays import Flags, Floats
 from crowdfield.figures import figure
+from crowdfield.observers.crowd.case import Case
 from crowdfield.observers.crowd.ledger import Errors, Ledger
 from crowdfield.observers.crowd.state import spans
-from crowdfield.observers.crowd.verdicts import LIKELY, Case
+from crowdfield.observers.crowd.verdicts import LIKELY
 from crowdfield.observers.faults.base import Episodes
 from crowdfield.observers.standing import fault_table
 

@@ -10,10 +10,11 @@ from crowdfield.arrays import Floats, Ints
 from crowdfield.figures import figure
 from crowdfield.observers.base import Findings, Observations
 from crowdfield.observers.crowd import verdicts
+from crowdfield.observers.crowd.case import Case
 from crowdfield.observers.crowd.episodes import date_reasons, episodes
 from crowdfield.observers.crowd.ledger import Errors, Ledger
+from crowdfield.observers.crowd.reasons import reasons
 from crowdfield.observers.crowd.state import gains, spans
-from crowdfield.observers.crowd.verdicts import Case
 from crowdfield.observers.faults.base import Fault
 from crowdfield.observers.faults.condition import Condition, shared_columns
 from crowdfield.observers.standing import Z95, Standing
@@ -173,7 +174,7 @@ def observer_table(case: Case, ids: pd.Index, verdict: np.ndarray) -> pd.DataFra
         usefulness=np.maximum(usefulness, trust * ~opinion.dropped),
     )
     table = standing.table(ids, account.rows.astype(int), case.transform)
-    return table.assign(verdict=verdict, reason=verdicts.reasons(case, verdict))
+    return table.assign(verdict=verdict, reason=reasons(case, verdict))
 
 
 def fitted(case: Case, data: Observations) -> dict[str, str]:

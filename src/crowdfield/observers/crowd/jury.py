@@ -9,13 +9,13 @@ import numpy as np
 from crowdfield.arrays import Ints
 from crowdfield.field.kernels import Kernel
 from crowdfield.observers.base import Observations
+from crowdfield.observers.crowd.case import Case
 from crowdfield.observers.crowd.findings import Judgement
 from crowdfield.observers.crowd.ledger import Terms
 from crowdfield.observers.crowd.population import first_population
 from crowdfield.observers.crowd.state import Account, Tally
 from crowdfield.observers.crowd.step import first_opinion, global_step, regauge, teams, with_ring
 from crowdfield.observers.crowd.tile import Answer, Look, Tile
-from crowdfield.observers.crowd.verdicts import Case
 from crowdfield.observers.faults.collusion import Ring, merged
 from crowdfield.solvers.fields import Effort
 
@@ -43,6 +43,7 @@ class Jury:
     def __init__(self, data: Observations, terms: Terms, tiles: Tiles, find_wild: bool) -> None:
         """Of `data`, a sample with every observer in it is enough."""
         self.data, self.terms, self.tiles, self.find_wild = data, terms, tiles, find_wild
+        self._rated = data.space.items is not None
         team, noise = teams(data), terms.typical_claim or _FIRST_NOISE
         population = first_population(terms.faults, team.max() + 1, noise)
         opinion = first_opinion(team, population, terms.faults)
@@ -75,26 +76,16 @@ class Jury:
 
     def judgement(self) -> Judgement:
         """Hear what can only be heard once the field has settled, and conclude."""
-        if self.opinion.colludes.any():
-            team = self.opinion.team.copy()
-            for members, found in zip(self.tiles.members, self.ask(Tile.recruits), strict=True):
-                team[members] = np.where(found == self.opinion.team[members], team[members], found)
-            colludes = self.opinion.colludes | (team != self.opinion.team)
-            self.opinion = replace(self.opinion, team=team, colludes=colludes)
+        self._recruit()
         counts, flags = zip(*self.ask(Tile.hear_witnesses), strict=True)
-        doubted = np.unique(
-            np.concatenate([m[f] for m, f in zip(self.tiles.members, flags, strict=True)])
-        )
+        doubted = [members[found] for members, found in zip(self.tiles.members, flags, strict=True)]
         if sum(counts):
             for step in (Tile.see, Tile.search, Tile.tally):
                 self._judge(step)
         account = Account.gathered(self.ask(Tile.account), self.tiles.members)
         state = (self.opinion, self.population, self.terms.faults)
-        return Judgement.of(
-            Case(account, *state, self.data.transform, self.data.space.items is not None),
-            sum(counts),
-            doubted,
-        )
+        case = Case(account, *state, self.data.transform, self._rated)
+        return Judgement.of(case, sum(counts), np.unique(np.concatenate(doubted)))
 
     def ask(self, step: Callable[..., Answer], *more: Any, most: int | None = None) -> list[Answer]:
         each = [(self.opinion.of(m), self.population, *more) for m in self.tiles.members[:most]]
@@ -132,9 +123,7 @@ class Jury:
     def _judge(self, step: Callable[..., Tally], find_wild: bool = True) -> None:
         tally = Tally.gathered(self.ask(step, find_wild and self.find_wild), self.tiles.members)
         state = (self.opinion, self.population, self.terms.faults)
-        self.opinion, self.population = global_step(
-            tally, *state, self.data.space.items is not None
-        )
+        self.opinion, self.population = global_step(tally, *state, self._rated)
 
     def _form(self, found: list[list[Ring]]) -> None:
         rings = [
@@ -144,3 +133,11 @@ class Jury:
         ]
         for ring in merged(rings):
             self.opinion, self.population = with_ring(self.opinion, self.population, ring)
+
+    def _recruit(self) -> None:
+        if self.opinion.colludes.any():
+            before, team = self.opinion.team, self.opinion.team.copy()
+            for members, found in zip(self.tiles.members, self.ask(Tile.recruits), strict=True):
+                team[members] = np.where(found == before[members], team[members], found)
+            colludes = self.opinion.colludes | (team != before)
+            self.opinion = replace(self.opinion, team=team, colludes=colludes)

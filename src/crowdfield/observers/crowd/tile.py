@@ -1,7 +1,6 @@
 """The local steps, which see readings. One machine has one tile, and a cluster has many."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from typing import NamedTuple, TypeVar
@@ -48,7 +47,10 @@ class Tile:
 
     def rows(self, opinion: Opinion, population: Population) -> Rows:
         pieces = self._piecewise(correcting.corrected, opinion, population)
-        return correcting.as_rows(pieces, self.data, opinion, len(population.centres))
+        rows = correcting.as_rows(pieces, self.data, opinion, len(population.centres))
+        if self.ledger.witnessed is not None:  # events are laid over the field, not part of it
+            rows.variance[~np.isnan(self.ledger.witnessed)] = IGNORED
+        return rows
 
     def glance(self, opinion: Opinion, population: Population) -> Look:
         """The first view from the others, before anybody has been judged."""
@@ -168,10 +170,6 @@ class Tile:
 
     def surface(self, rows: Rows) -> Surface:
         data, ledger = self.data, self.ledger
-        if ledger.witnessed is not None:
-            rows = replace(
-                rows, variance=np.where(np.isnan(ledger.witnessed), rows.variance, IGNORED)
-            )
         surface: Surface = Widened.for_learning(
             self.field.solve(rows).surface, self.field.kernel, len(data.points)
         )
