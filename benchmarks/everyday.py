@@ -17,8 +17,11 @@ import crowdfield
 # What a fit with its map and report cannot do without.
 LIBRARIES = (
     "numpy, pandas, pyarrow.parquet, pyproj, rasterio, xarray, jinja2, typer, "
+    "shapely, plotly.offline, "
     "scipy.optimize, scipy.spatial, scipy.interpolate, scipy.sparse.csgraph"
 )
+# xarray imports the array libraries that are installed when it first meets an array.
+IMPORTS = f"import {LIBRARIES}; xarray.DataArray(numpy.zeros(1))"
 
 
 def network(sensors: int, hours: int) -> pd.DataFrame:
@@ -47,7 +50,7 @@ def small_job() -> None:
 
     with tempfile.TemporaryDirectory() as folder:
         network(200, 1).to_csv(path := Path(folder, "readings.csv"), index=False)
-        commands = ("-m", "crowdfield", "fit", path, "-o", folder), ("-c", f"import {LIBRARIES}")
+        commands = ("-m", "crowdfield", "fit", path, "-o", folder), ("-c", IMPORTS)
         job, imports = np.median([[run(*c) for c in commands] for _ in range(7)], axis=0)
     print(f"200 readings: {job:.2f} s, {job / imports:.1f} times the imports' {imports:.2f} s")
 

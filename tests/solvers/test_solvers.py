@@ -51,7 +51,7 @@ def dense_covariance(kernel, points, site, rows):
 
 
 def full_vecchia(points, site):
-    return Vecchia(points, site, neighbours=ROWS, reach=[SITES])
+    return Vecchia(points, site, neighbours=ROWS, reach=[SITES], others=ROWS)
 
 
 CASES = [(make, kernel, 3) for make in (Exact, full_vecchia) for kernel in KERNELS.values()]

@@ -14,7 +14,7 @@ from crowdfield.solvers.rows import Others
 
 JITTER = 1e-10  # of the prior variance, so that coincident noise-free sites can be factorised
 LEAST_VARIANCE = 1e-14
-_CELLS_AT_ONCE = 2**20
+_CELLS_AT_ONCE, _FEWEST_AT_ONCE = 2**16, 64  # so that the kernel's arrays stay in the cache
 _MOST_DRAWN_DENSELY = 3000
 
 
@@ -57,7 +57,8 @@ class ExactSurface:
 
     def predict(self, points: Floats) -> tuple[Floats, Floats]:
         mean, variance = np.empty(len(points)), self.kernel.diagonal(points)
-        for part in chunks(len(points), _CELLS_AT_ONCE // len(self.points)):
+        size = max(_CELLS_AT_ONCE // len(self.points), len(self.points) // 4, _FEWEST_AT_ONCE)
+        for part in chunks(len(points), size):
             cross, values = self._project(points[part])
             mean[part] = values[:, 0]
             variance[part] -= np.einsum("ij,ij->j", cross, cross)

@@ -19,6 +19,7 @@ _SLIGHT = -5.0  # below this log variance the prior is flat, so that a term can 
 _RELEVANCE_SD = 1.0  # of a factor's log lengths about their mean
 _PRICE_OF_A_TERM, _PRICE_OF_A_LENGTH = 3.0, 1.2  # nats
 _FELT_NOISE = 0.003  # of the values' variance
+_HOPELESS = 5.0  # times what the last two steps gained
 _FEW_SITES = 100  # with so few, the likelihood often has several peaks
 _START_LENGTHS = 3.0 ** np.arange(-4, 2)
 
@@ -55,8 +56,8 @@ class Objective:
         by_scale = score.noise @ noise - (free - share * self.scatter / scale) / 2
         return value, np.r_[score.kernel, by_scale * self.scale_noise], score.count
 
-    def maximise(self, start: Learned, tolerance: float = 0.02) -> Learned:
-        """Climb until a step gains fewer nats than `tolerance`."""
+    def maximise(self, start: Learned, tolerance: float = 0.02, rival: float = -np.inf) -> Learned:
+        """Climb until a step gains fewer nats than `tolerance`, or a `rival` merit is hopeless."""
         kernel, prior = start.kernel, _Prior(start.kernel)
         origin = np.r_[kernel.parameters, np.log(start.noise_scale)]
         origin = np.clip(origin, prior.low, prior.high)
@@ -83,7 +84,8 @@ class Objective:
 
         def stop_when_flat(_: Floats) -> None:
             gains.append(best[0][0] - first[0])
-            if len(gains) > 2 and gains[-1] - gains[-3] < tolerance * max(unit / 5, 1):
+            behind = (rival + prior.price - best[0][0]) / _HOPELESS
+            if len(gains) > 2 and gains[-1] - gains[-3] < max(tolerance * max(unit / 5, 1), behind):
                 raise StopIteration
 
         bounds = optimize.Bounds((prior.low - origin) * unit, (prior.high - origin) * unit)
@@ -122,7 +124,7 @@ class Objective:
             best = max(best, self.begin(menu.start), key=lambda learned: learned.merit)
         for move in menu.moves:
             scale = max(best.noise_scale, float(least))
-            offers = [self.maximise(Learned(k, scale), 0.3) for k in move(best.kernel)]
+            offers = [self.maximise(Learned(k, scale), 0.3, best.merit) for k in move(best.kernel)]
             best = max([best, *offers], key=lambda learned: learned.merit)
         return self.maximise(best)
 

@@ -7,6 +7,7 @@ first, and predictions are local solves, which depend on no other point that is 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -23,8 +24,9 @@ from crowdfield.solvers.threads import in_parallel
 from crowdfield.solvers.tree import Tree
 
 NEIGHBOURS = 20
+OTHERS = 16  # from whom each reading is predicted
 # Predictions take the nearest sites, and a few from ever sparser subsets to see across gaps.
-REACH = (36, 10, 8, 6)
+REACH = (48, 6, 3, 3)
 _SCORED_COARSE, _SCORED_FINE = 1024, 3072  # sites from which the kernel is learned
 _ORDINARY_KURTOSIS, _MOST_TIMES = 20.0, 10.0
 _SETS_AT_ONCE = 32 * LANES
@@ -121,6 +123,15 @@ class VecchiaSurface:
         return spsolve_triangular(system, shocks[order]).reshape(shocks.shape)[own.rank]
 
 
+class _Visits(NamedTuple):
+    """A visit is an observer at a site."""
+
+    observer: Ints  # of each row
+    visit: Ints
+    first: Ints  # a row of each visit
+    points: Floats
+
+
 class Vecchia(Solver):
     name = "Vecchia"
     most_integrated = 32
@@ -131,22 +142,23 @@ class Vecchia(Solver):
         site: Ints,
         neighbours: int = NEIGHBOURS,
         reach: Sequence[int] = REACH,
+        others: int = OTHERS,
         stations: Stations | None = None,
     ) -> None:
         super().__init__(np.ascontiguousarray(points), site)
-        self.neighbours, self.reach = neighbours, tuple(reach)
+        self.neighbours, self.reach, self.others = neighbours, tuple(reach), others
         self.stations = stations
         self._metric: Floats | None = None
         self._tree: Tree | None = None
         self._sets: dict[str, Ints] = {}
-        self._others: tuple[Ints, Ints, Ints, Ints] | None = None
+        self._visited: _Visits | None = None
 
     def prepare(self, kernel: Kernel) -> None:
         metric = kernel.metric(self.points.shape[1])
         if (stations := self.stations) is not None:
             metric[stations.time] = max(metric[stations.time], stations.least_step * metric[0])
         if self._metric is None or not _alike(metric, self._metric):
-            self._metric, self._tree, self._sets, self._others = metric, None, {}, None
+            self._metric, self._tree, self._sets = metric, None, {}
 
     def _prepared(self, kernel: Kernel) -> Floats:
         if self._metric is None:
@@ -215,32 +227,35 @@ class Vecchia(Solver):
             kernel, self.points, noise, values, self._prepared(kernel), self.reach
         )
 
-    def _visits(self, kernel: Kernel, observer: Ints) -> tuple[Ints, Ints, Ints]:
-        """Each row's visit (an observer at a site), a row of each, and others' nearest visits."""
+    def _visits(self, kernel: Kernel, observer: Ints) -> tuple[_Visits, Ints]:
+        """The rows' visits, and each visit's nearest visits of other observers."""
         metric = self._prepared(kernel)
-        if self._others is None or not np.array_equal(self._others[0], observer):
+        if self._visited is None or not np.array_equal(self._visited.observer, observer):
             visit, first = pairs(observer, self.site)
-            points, who = self.points[self.site[first]], observer[first]
-            found = None
+            self._visited = _Visits(observer, visit, first, self.points[self.site[first]])
+            self._sets.pop("others", None)
+        if "others" not in self._sets:
+            _, _, first, points = self._visited
+            who, found = observer[first], None
             if (stations := self.stations) is not None:
                 where = (stations.place[first], stations.time)
-                found = nearest_on_lattice(points, who, *where, metric, self.neighbours)
+                found = nearest_on_lattice(points, who, *where, metric, self.others)
             if found is None:
-                found = np.full((len(points), self.neighbours), -1, np.int32)
-            if (short := found[:, self.neighbours // 3] < 0).any():
+                found = np.full((len(points), self.others), -1, np.int32)
+            if (short := found[:, self.others // 3] < 0).any():
                 tree = Tree(points, metric, who)
-                found[short] = tree.nearest(points[short], [self.neighbours], other_than=who[short])
-            self._others = observer, visit, first, found
-        return self._others[1:]
+                found[short] = tree.nearest(points[short], [self.others], other_than=who[short])
+            self._sets["others"] = found
+        return self._visited, self._sets["others"]
 
     def nearest_others(self, kernel: Kernel, observer: Ints, count: int) -> Ints:
-        visit, first, found = self._visits(kernel, observer)
-        return np.r_[first, -1].astype(np.int32)[found[:, :count]][visit]
+        visits, found = self._visits(kernel, observer)
+        return np.r_[visits.first, -1].astype(np.int32)[found[:, :count]][visits.visit]
 
     def from_others(self, posterior: Posterior) -> Others:
         kernel, observer = posterior.kernel, posterior.sites.rows.observer
-        visit, first, neighbours = self._visits(kernel, observer)
-        points, who = self.points[self.site[first]], observer[first]
+        (_, visit, first, points), neighbours = self._visits(kernel, observer)
+        who = observer[first]
         precision, pull = posterior.visits(visit)
         noise = 1 / (precision + 1 / IGNORED**2)
         values, flat = pull * noise, lanes.flatten(kernel, points.shape[1])

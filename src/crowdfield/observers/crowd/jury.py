@@ -72,7 +72,6 @@ class Jury:
         self._regauge()
         self.ask(Tile.see, False)
         self._judge(Tile.search)
-        self._judge(Tile.tally)
 
     def judgement(self) -> Judgement:
         """Hear what can only be heard once the field has settled, and conclude."""

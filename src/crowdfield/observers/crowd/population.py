@@ -18,6 +18,7 @@ _PSEUDO_OBSERVERS = 6  # the weight of the starting shares
 _SOUND_SHARES = np.array([0.3, 0.6, 0.85, 0.98], np.float32)
 _SPREADS = np.geomspace(0.01, 100, 21)  # of a sound coefficient, in sds of the noise
 _SPREAD_GUESS, _SPREAD_GUESS_SD = 0.15, 1.5
+_ROBUST_TO_SD, _OUTLYING = 1.3, 8.0  # for gaps cut at their upper quartile; in sds
 _FIRST_SPREAD = 0.1
 _LEAST_GAIN = 0.2
 _NOISE_SPREADS = (0.1, 1.3)
@@ -101,7 +102,7 @@ def _centres(
         for index, centre in enumerate(centres):
             if (voters := (team == index) & ~opinion.dropped).any():
                 votes = estimate[voters], variances[voters, column]
-                centre[column] = _core(*votes, sd, centre[column])
+                centre[column] = _average(*votes) if bend else _core(*votes, sd, centre[column])
         if bend:  # bending the scale is only approximate, so go part of the way
             taken = np.clip(_BEND_DAMPING * centres[0, column], -_MOST_BEND, _MOST_BEND)
             centres[:, column] -= centres[0, column] - taken
@@ -154,6 +155,15 @@ def _core(estimate: Floats, variance: Floats, sd: float, before: float) -> float
         weights = np.tensordot(special.softmax(score), say, 2) + 1e-300
         centre = weights @ estimate[some] / (weights.sum() + 0.1)  # little said, little moved
     return float(centre)
+
+
+def _average(estimate: Floats, variance: Floats) -> float:
+    """Among many bent responses a few are alike by chance, so all but the outliers have a say."""
+    gap = np.abs(estimate - np.median(estimate))
+    spread = np.average(np.minimum(gap, np.quantile(gap, 0.75)) ** 2, weights=1 / variance)
+    say = 1 / (variance + _ROBUST_TO_SD**2 * spread)
+    say *= gap**2 * say < _OUTLYING**2
+    return float(say @ estimate / (say.sum() + 0.1))  # little said, little moved
 
 
 def _spread(gap: Floats, variance: Floats, sd: float) -> float:
