@@ -15,6 +15,7 @@ _NARROW = 0.3  # a variance, where that of the crowd's readings is one
 _RELATED = 0.25  # a squared correlation, over time at the stations
 _MOST_STATIONS = 700
 _USUAL_GAP = 0.03  # a variance, so that a few references that happen to fit prove little
+_ROUNDING = 1e-12
 _TAIL = 5.0  # degrees of freedom of the residuals
 
 
@@ -102,7 +103,7 @@ def _regress(design: Floats, gap: Floats, variance: Floats, station: Ints) -> Fl
 
 def _ridge(gram: Floats, pull: Floats, prior_sd: Floats) -> tuple[float, Floats]:
     """The log evidence, less a constant, and the coefficients."""
-    precision = gram + np.diag(prior_sd**-2)
+    precision = gram + np.diag(prior_sd**-2 + _ROUNDING * np.diag(gram))
     coefficients = np.linalg.solve(precision, pull)
     misfit = np.linalg.slogdet(precision)[1] - pull @ coefficients
     return float(-misfit / 2 - np.log(prior_sd).sum()), coefficients
