@@ -18,6 +18,7 @@ from crowdfield.solvers.base import Surface
 
 _STARTLING = 5.0  # sds of a sound error
 _BY_CHANCE = 0.005  # the expected number of clusters that faults alone may form
+_COMMON = 0.02  # a share of the readings
 _ALIKE = 4.0  # witnesses' surprises lie within this factor of each other
 _CONSULTED = 6  # sites, for each point
 _UNSURE = 0.2  # of an event's size, even where its witnesses agree
@@ -58,6 +59,7 @@ def _chance(agrees: Flags, size: Floats, everybody: int) -> tuple[Floats, Flags]
     chances = (
         alike * special.comb(rank, found) * (np.maximum(alike - found, 1) / everybody) ** found
     )
+    chances *= 1 + alike / everybody / _COMMON  # common faults have common causes, and do cluster
     return chances.min(axis=1), agrees & (rank <= chances.argmin(axis=1)[:, None] + 1)
 
 
