@@ -80,7 +80,7 @@ class CrowdBeliefs:
         data, jury, ledger = self.data, self.jury, self.tile.ledger
         jury.opinion, jury.population = memory.opinion_of(data, ledger.faults), memory.population
         jury.kernel, self.shared_error = field.kernel, memory.shared_error
-        ledger.others = field.solve(memory.carried_over(data, self.rows())).from_others()
+        self.tile.take(field.solve(memory.carried_over(data, self.rows())).from_others())
         self.tile.meet(jury.opinion)
         jury.resume()
         new = ~np.isin(data.row, memory.rows.index)

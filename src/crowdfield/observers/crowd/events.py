@@ -29,14 +29,22 @@ class Witnesses(NamedTuple):
     doubted: Flags  # pairs and small groups, which chance could explain
 
 
-def witnesses(score: Floats, neighbours: Ints, places: Floats) -> Witnesses:
-    """From standard scores, and the nearest others of each at the same time (-1 for none)."""
+def at_once(neighbours: Ints, rows: Ints, step: Ints | None) -> Ints:
+    """The neighbours of some rows, with -1 for those at another step."""
+    near = neighbours[rows]
+    return near if step is None else np.where(step[near] == step[rows, None], near, -1)
+
+
+def witnesses(
+    score: Floats, neighbours: Ints, places: Floats, step: Ints | None = None
+) -> Witnesses:
+    """From standard scores, and the nearest others of each (-1 for none)."""
     believed, doubted = np.zeros((2, len(score)), bool)
     for side in (score, -score):
         rows = np.flatnonzero(side > _STARTLING)
         if len(rows) < 2 or not neighbours.shape[1]:
             continue
-        near, own = neighbours[rows], side[rows, None]
+        near, own = at_once(neighbours, rows, step), side[rows, None]
         theirs = np.where(near < 0, 0, side[near])
         agrees = (theirs > _STARTLING) & (theirs < _ALIKE * own) & (own < _ALIKE * theirs)
         chance, linked = _chance(agrees, own[:, 0], len(score))

@@ -76,9 +76,9 @@ class Jury:
     def judgement(self) -> Judgement:
         """Hear what can only be heard once the field has settled, and conclude."""
         self._recruit()
-        counts, flags = zip(*self.ask(Tile.hear_witnesses), strict=True)
+        counts, lasting, flags = zip(*self.ask(Tile.hear_witnesses), strict=True)
         doubted = [members[found] for members, found in zip(self.tiles.members, flags, strict=True)]
-        if sum(counts):
+        if sum(lasting):
             for step in (Tile.see, Tile.search, Tile.tally):
                 self._judge(step)
         account = Account.gathered(self.ask(Tile.account), self.tiles.members)

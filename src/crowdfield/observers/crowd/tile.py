@@ -18,7 +18,7 @@ from crowdfield.observers.faults import collusion
 from crowdfield.observers.faults.stuck import stuck_rows
 from crowdfield.solvers.base import Surface
 from crowdfield.solvers.fields import Effort, Field
-from crowdfield.solvers.rows import IGNORED, Rows
+from crowdfield.solvers.rows import IGNORED, Others, Rows
 from crowdfield.solvers.threads import in_parallel
 from crowdfield.solvers.widening import Widened
 
@@ -42,6 +42,7 @@ class Tile:
 
     def __init__(self, data: Observations, terms: Terms, field: Field) -> None:
         self.data, self.field, self.ledger = data, field, Ledger(data, terms)
+        self._unheard = False  # whether the view has yet to be searched for events
         starts = np.unique(data.observer[::_PIECE_ROWS]).tolist()
         self._pieces = [slice(*ends) for ends in pairwise([*starts, data.observers])]
 
@@ -78,10 +79,13 @@ class Tile:
         moved = np.mean(
             np.abs(others.mean - before) / np.sqrt(others.variance + population.noise[0])
         )
-        self.ledger.others = others
+        self.take(others)
         if meet:
             self.meet(opinion)
         return Look(self.field.kernel, self.field.noise_scale, float(moved), len(before))
+
+    def take(self, others: Others) -> None:
+        self.ledger.others, self._unheard = others, True
 
     def meet(self, opinion: Opinion) -> None:
         """Take note of each row's nearest rows of other observers, as the kernel has it."""
@@ -108,6 +112,9 @@ class Tile:
     def see(self, opinion: Opinion, population: Population, find_wild: bool) -> Tally:
         """Bring the ledger up to date with the others' view."""
         ledger, others = self.ledger, self.ledger.others
+        if self._unheard:
+            witnessing.hear_passing(Errors(ledger, opinion, population))
+            self._unheard = False
         sound = population.noise[0] * ledger.claim + others.variance - others.shared
         sound *= np.maximum(ledger.amplitude, 1)
         ledger.stuck = stuck_rows(self.data, others.mean, sound, ledger.neighbours)
@@ -162,11 +169,16 @@ class Tile:
                 )
         return team
 
-    def hear_witnesses(self, opinion: Opinion, population: Population) -> tuple[int, Flags]:
-        """How many readings witnessed an event; and the observers whose event was not believed."""
-        doubted = witnessing.hear_witnesses(Errors(self.ledger, opinion, population))
+    def hear_witnesses(self, opinion: Opinion, population: Population) -> tuple[int, int, Flags]:
+        """How many readings saw an event, and a lasting one; and who was not believed."""
+        passing = self._witnesses
+        doubted = witnessing.hear_lasting(Errors(self.ledger, opinion, population))
+        return self._witnesses, self._witnesses - passing, doubted
+
+    @property
+    def _witnesses(self) -> int:
         seen = self.ledger.witnessed
-        return 0 if seen is None else int(self.ledger.own(~np.isnan(seen)).sum()), doubted
+        return 0 if seen is None else int(self.ledger.own(~np.isnan(seen)).sum())
 
     def surface(self, rows: Rows) -> Surface:
         data, ledger = self.data, self.ledger
