@@ -61,10 +61,11 @@ def test_a_real_local_event_stays_and_a_lone_spike_goes(moving):
 @STILL_AND_MOVING
 def test_a_stuck_sensor_is_not_rewarded(moving):
     base = town(moving=moving)
-    clean = base.error(base.fit())
     base.table.loc[base.rows(5, 24), "value"] = 19.4
-    fit = base.fit()
-    assert faulty(fit) == {5: "stuck"} and base.error(fit) < 1.15 * clean
+    fit, there = base.fit(), base.table[base.rows(5, 24)]
+    truth = base.truth(there["x"], there["y"], there["hour"])
+    assert faulty(fit) == {5: "stuck"}
+    assert rms(fit.predict(there)["mean"] - truth) < 0.1 * rms(19.4 - truth)
     (episode,) = fit.faults.query("kind == 'stuck'").itertuples()
     assert (hour_of(episode.since), hour_of(episode.until)) == (24, 71)
     assert fit.observers.loc[5, "noise_sd"] > 0.6 and fit.observers["trust"].idxmin() == 5

@@ -90,6 +90,8 @@ class NetworkField:
             )
         self.noise_scale = 1.0
         self.passing = np.zeros(len(site))  # each row's anomaly, as the other observers see it
+        self.unsure = np.zeros(len(self.first))  # the variance of that view, at each station
+        self.unsampled = np.zeros(len(self.first))
         self._lasting: Floats | None = None  # each station's pattern and effects
 
     @property
@@ -131,6 +133,7 @@ class NetworkField:
         )
         common = _fitted(level)[self.step]
 
+        self.unsampled = self._unsampled(weight)
         stations = self._stations(rows, gain, value - common - self.passing, noise, weight)
         noted = stations.folded()
         if effort is not Effort.NONE:
@@ -151,6 +154,17 @@ class NetworkField:
         anomaly = self.anomaly.solve(passing)
         return NetworkSolution(self, level, pattern, anomaly, common)
 
+    def _unsampled(self, weight: Floats) -> Floats:
+        """The variance that unseen anomalies leave in the mean of a record with gaps."""
+        seen = sums(self.station, weight) ** 2 / (sums(self.station, weight**2) + TINY)
+        steps, lasting = (
+            self.step.max() + 1,
+            1 + 2 * self.anomaly.kernel.terms[0].factors[1].lengths[0],
+        )
+        return (
+            self.unsure * np.minimum(lasting / (seen + TINY), 1) * np.maximum(1 - seen / steps, 0)
+        )
+
     @staticmethod
     def _mean_noise(group: Ints, noise: Floats, weight: Floats) -> Floats:
         variance = sums(group, weight**2 * noise) / (sums(group, weight) ** 2 + TINY)
@@ -169,7 +183,7 @@ class NetworkField:
             rows,
             y=sums(self.station, share * value),
             gain=np.ones(len(self.first)),
-            variance=self._mean_noise(self.station, noise, weight),
+            variance=self._mean_noise(self.station, noise, weight) + self.unsampled,
             observer=rows.observer[self.first],
             effects=effects,
         )
@@ -191,10 +205,11 @@ class NetworkSolution:
     def from_others(self) -> Others:
         field, lasting, passing = self.field, self.pattern.from_others(), self.anomaly.from_others()
         field.passing = field.passing + _DAMPING * (passing.mean - field.passing)
+        field.unsure = means(field.station, passing.variance)
         return Others(
             self.common + lasting.mean[field.station] + passing.mean,
-            lasting.variance[field.station] + passing.variance,
-            lasting.shared[field.station],
+            (lasting.variance + field.unsampled)[field.station] + passing.variance,
+            (lasting.shared + field.unsampled)[field.station],
         )
 
 
