@@ -46,7 +46,7 @@ def write_part(path: Path, number: int, side: float) -> pd.Series:
     value = rng.normal(truth(points) + bias.repeat(WALK), sd.repeat(WALK))
     columns = {"observer": ids.repeat(WALK), "x": points[:, 0], "y": points[:, 1], "value": value}
     pd.DataFrame(columns).to_parquet(path)
-    return pd.Series(kind, ids)
+    return pd.Series(kind, ids.astype(str))
 
 
 def peak_gib() -> float:
@@ -70,7 +70,7 @@ def main() -> None:
         print(
             f"{name}: {took:.0f} s, RMSE {np.sqrt(np.mean((found['mean'] - true) ** 2)):.4f}, "
             f"coverage {np.mean((found['lower'] < true) & (true < found['upper'])):.3f}, "
-            f"verdicts right {np.mean(fit.observers['verdict'] == kinds):.2%}"
+            f"verdicts right {np.mean(fit.observers['verdict'] == kinds[fit.observers.index]):.2%}"
         )
         return found
 

@@ -57,7 +57,7 @@ def disagreement(tiled, whole, points):
 
 
 def test_tiles_in_space_agree_with_one_machine(survey):
-    whole = crowdfield.fit(survey.table)
+    whole = crowdfield.fit(survey.folder / "survey.parquet")
     assert survey.fit.summary["chosen"]["solver"] == "4 tiles"
     apart, ratio = disagreement(survey.fit, whole, survey.points)
     assert apart < 0.6 and 0.9 < ratio < 1.1
@@ -153,9 +153,9 @@ def test_tiles_in_time_share_each_observers_faults(client, tmp_path):
     whole = crowdfield.fit(table, reference=tmp_path / "monitors.csv", transform="linear")
     assert summary["chosen"]["solver"] == "4 tiles"
     verdict = tiled.observers["verdict"]
-    assert verdict[[3, 7, 9]].tolist() == ["biased", "shifted", "drifting"]
-    assert np.mean(verdict == whole.observers["verdict"]) > 0.95
-    (step,) = tiled.faults.query("observer == 7 and kind == 'shifted'").itertuples()
+    assert verdict[["3", "7", "9"]].tolist() == ["biased", "shifted", "drifting"]
+    assert np.mean(verdict == whole.observers["verdict"].rename(index=str)[verdict.index]) > 0.95
+    (step,) = tiled.faults.query("observer == '7' and kind == 'shifted'").itertuples()
     assert (step.since, step.until) == (crowds.at(171), crowds.at(299))
     rng = np.random.default_rng(0)
     points = pd.DataFrame(rng.uniform(0, 10, (500, 2)), columns=["x", "y"])

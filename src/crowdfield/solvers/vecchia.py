@@ -13,10 +13,11 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import spsolve_triangular
 
-from crowdfield.arrays import TINY, Flags, Floats, Ints, means, pairs, spaced, sums
+from crowdfield.arrays import TINY, Flags, Floats, Ints, means, pairs, spaced
 from crowdfield.field.kernels import Kernel
 from crowdfield.solvers import lanes
 from crowdfield.solvers.base import Posterior, Score, Solver, Stations
+from crowdfield.solvers.compiling import compiled
 from crowdfield.solvers.lattice import nearest_on_lattice
 from crowdfield.solvers.rows import IGNORED, Others
 from crowdfield.solvers.simd import LANES
@@ -219,7 +220,8 @@ class Vecchia(Solver):
             return value, lanes.gradient_of(kernel, flat, *slopes)
 
         value, gradient = zip(*in_parallel(solve, len(sets), 2 * _SETS_AT_ONCE), strict=True)
-        slope = sums(np.maximum(sets, 0).ravel(), by_noise.ravel(), len(noise))
+        slope = np.zeros(len(noise))
+        _scatter(sets, by_noise, slope)
         return Score(sum(value), np.sum(gradient, axis=0), slope, len(sets))
 
     def surface(self, kernel: Kernel, noise: Floats, values: Floats) -> VecchiaSurface:
@@ -268,6 +270,13 @@ class Vecchia(Solver):
         in_parallel(solve, len(points), 4 * _SETS_AT_ONCE)
         shared = _shared_fraction(kernel, points, who, variance)[who] * variance
         return Others(mean[visit], variance[visit], shared[visit])
+
+
+@compiled
+def _scatter(sets: Ints, values: Floats, total: Floats) -> None:
+    for row in range(len(sets)):
+        for k in range(sets.shape[1]):
+            total[max(sets[row, k], 0)] += values[row, k]
 
 
 def _shared_fraction(kernel: Kernel, points: Floats, who: Ints, variance: Floats) -> Floats:

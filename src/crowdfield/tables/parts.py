@@ -23,6 +23,7 @@ class Part:
     path: Path | None = None
     groups: tuple[ds.Fragment, ...] = ()
     schema: pa.Schema | None = None
+    typed_ids: bool = False  # it stands for a table; ids from files are text
 
     def data(self) -> Any:
         """What `prepare` takes."""

@@ -12,7 +12,7 @@ from crowdfield.api.output import Recipe
 from crowdfield.arrays import Ints, spaced
 from crowdfield.errors import InputError
 from crowdfield.tables import Roles, prepare_more
-from crowdfield.tables.cells import as_ids
+from crowdfield.tables.cells import as_ids, as_text
 from crowdfield.tables.parts import Part
 
 IDS = ("observer", "group")
@@ -74,6 +74,10 @@ def coded(table: pd.DataFrame, ids: dict[str, pd.Index]) -> pd.DataFrame:
 
 def _count(part: Part, roles: Roles, recipe: Recipe, wanted: int, path: Path) -> Census:
     readings = prepare_more(part.data(), roles, limits=recipe.settings.limits, **recipe.reading)
+    if not part.typed_ids:
+        ids = (name for name in IDS if name in readings.used)
+        text = {name: _as_text_ids(readings.used[name].array) for name in ids}
+        readings = replace(readings, used=readings.used.assign(**text))
     put(readings, path)
     used = readings.used
     sample = used.iloc[spaced(len(used), max(wanted, int(_LEAST_SHARE * len(used)), 1))]
@@ -91,6 +95,10 @@ def _count(part: Part, roles: Roles, recipe: Recipe, wanted: int, path: Path) ->
         len(sample) / len(used),
         *(table.astype(plain) for table in tables),
     )
+
+
+def _as_text_ids(ids: pd.Categorical) -> pd.Categorical:
+    return as_ids(as_text(pd.Series(ids.categories))).take(ids.codes)
 
 
 def _few_observers(table: pd.DataFrame) -> pd.DataFrame:

@@ -54,7 +54,8 @@ def fit_on_cluster(
         tempfile.TemporaryDirectory(dir=staging.parent) as scratch,
     ):
         shop = Workshop(client, Path(scratch))
-        parts = parts_of(_as_files(data, shop.scratch))
+        files = _as_files(data, shop.scratch)
+        parts = [replace(part, typed_ids=files is not data) for part in parts_of(files)]
         inputs, recipe = shop.run(_first_look, [(parts[0], keywords | {"progress": False})])[0]
         sources = file_names(data) + file_names(keywords["reference"])
         recipe = replace(recipe, sources=sources)
