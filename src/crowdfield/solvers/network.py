@@ -90,8 +90,10 @@ class NetworkField:
             )
         self.noise_scale = 1.0
         self.passing = np.zeros(len(site))  # each row's anomaly, as the other observers see it
-        self.unsure = np.zeros(len(self.first))  # the variance of that view, at each station
-        self.unsampled = np.zeros(len(self.first))
+        self.unsure: Floats = np.zeros(
+            len(self.first)
+        )  # the variance of that view, at each station
+        self.unsampled: Floats = np.zeros(len(self.first))
         self._lasting: Floats | None = None  # each station's pattern and effects
 
     @property
