@@ -15,6 +15,7 @@ from crowdfield.solvers.base import Surface
 from crowdfield.solvers.fields import Field
 from crowdfield.solvers.rows import Others, Rows
 
+_NEARLY_ALWAYS = 0.9
 _OF_ROWS = ("y", "stated", "row", "site", "place", "stamps", "conditions", "counted")
 
 
@@ -75,6 +76,10 @@ class Observations:
     def mean(self, values: Floats, weights: Floats | None = None) -> Floats:
         """The mean of each observer's rows."""
         return self.runs.mean(values, weights)
+
+    def stays_at(self, rows: Ints) -> Flags:
+        """Whether each observer is nearly always where it was in its one of `rows`."""
+        return self.mean(1.0 * (self.place == self.runs.each(self.place[rows]))) > _NEARLY_ALWAYS
 
     def of(self, observers: slice) -> "Observations":
         """Some successive observers' readings, as views of these."""

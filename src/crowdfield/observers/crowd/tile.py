@@ -11,6 +11,7 @@ from crowdfield.arrays import Flags, Ints, means
 from crowdfield.field.kernels import Kernel
 from crowdfield.observers.base import Observations
 from crowdfield.observers.crowd import amplitude, correcting, tallying, watching, witnessing
+from crowdfield.observers.crowd.events import at_once
 from crowdfield.observers.crowd.ledger import Errors, Ledger, Terms
 from crowdfield.observers.crowd.start import can_compare, neighbours_view
 from crowdfield.observers.crowd.state import Account, Opinion, Population, Tally
@@ -98,7 +99,7 @@ class Tile:
             return
         if len(ledger.conditions):
             # Only neighbours at the same step compare: the truth too changes with the hour.
-            alike = (near >= 0) & (True if step is None else step[near] == step[:, None])
+            alike = at_once(near, np.arange(len(near)), step) >= 0
             for contrast, column in zip(ledger.contrasts, ledger.conditions, strict=True):
                 gaps = np.sum((column[:, None] - column[near]) * alike, axis=1)
                 contrast[:] = gaps / np.maximum(alike.sum(axis=1), 1)

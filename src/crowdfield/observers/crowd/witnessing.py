@@ -34,7 +34,7 @@ def hear_lasting(errors: Errors) -> Flags:
     centre, middle = population.centres[opinion.team, -1], data.runs.first + data.counts // 2
     offset = (data.mean(errors.raw) if ledger.single else opinion.coefficients[:, -1]) - centre
     sound = population.noise[opinion.team] + population.spreads[-1] ** 2
-    counts = ~(opinion.dropped | opinion.colludes) & (ledger.single | _stays(ledger, middle))
+    counts = ~(opinion.dropped | opinion.colludes) & (ledger.single | data.stays_at(middle))
     score = offset / np.sqrt(sound + data.mean(ledger.others.variance)) * counts
     near = at_once(ledger.neighbours, middle, ledger.step)
     found = witnesses(score, np.where(near < 0, -1, ledger.who[near]), _places(ledger)[middle])
@@ -67,11 +67,6 @@ def with_events(ledger: Ledger, surface: Surface) -> Surface:
     data, seen = ledger.data, np.flatnonzero(~np.isnan(ledger.witnessed))
     excess = ledger.witnessed[seen] - surface.predict(data.points[data.site[seen]])[0]
     return Eventful(surface, _events(ledger, seen, excess))
-
-
-def _stays(ledger: Ledger, middle: Ints) -> Flags:
-    place = ledger.data.place
-    return ledger.data.mean(1.0 * (place == ledger.each(place[middle]))) > 0.9
 
 
 def _events(ledger: Ledger, rows: Ints, excess: Floats) -> Events:

@@ -34,13 +34,13 @@ class Ring(NamedTuple):
 
 def local_rings(data: Observations, step: Ints | None) -> list[Ring]:
     """Groups of fixed observers who agree with each other, but not with those among and around."""
-    fixed = np.flatnonzero(
-        data.mean(1.0 * (data.place == _typical_place(data)[data.observer])) > 0.9
-    )
-    if step is None or not data.space.place or len(fixed) < 4 * _FEWEST_MEMBERS:
+    if step is None or not data.space.place:
         return []
-    first = (np.cumsum(data.counts) - 1 - data.counts // 2)[fixed]
-    places = data.points[data.site[first]][:, data.space.place[:2]]
+    middle = data.runs.first + (data.counts - 1) // 2
+    fixed = np.flatnonzero(data.stays_at(middle))
+    if len(fixed) < 4 * _FEWEST_MEMBERS:
+        return []
+    places = data.points[data.site[middle[fixed]]][:, data.space.place[:2]]
     series = _table(data.observer, step, data.y, fixed, _MOST_STEPS)
     near = KDTree(places).query(places, _LINKS + 1)[1][:, 1:]
     gaps = np.column_stack([_rms(series - series[column]) for column in near.T])
@@ -92,10 +92,6 @@ def merged(rings: list[Ring]) -> list[Ring]:
         else:
             kept.append(ring)
     return kept
-
-
-def _typical_place(data: Observations) -> Ints:
-    return data.place[np.cumsum(data.counts) - 1 - data.counts // 2]
 
 
 def _table(observer: Ints, occasion: Ints, values: Floats, chosen: Ints, most: int) -> Floats:
