@@ -152,3 +152,17 @@ def test_results_do_not_depend_on_threads_or_pieces(monkeypatch):
         monkeypatch.setattr("crowdfield.observers.crowd.residuals._PIECE_ROWS", rows)
         found.append(base.fit().predict(base.points(50)))
     pd.testing.assert_frame_equal(*found, rtol=1e-5)
+
+
+def test_faults_that_all_come_in_one_hour_make_no_event():
+    """A sixth of the sensors stand in the sun at one noon, so some of them are neighbours."""
+    rng = np.random.default_rng(0)
+    sites = rng.random((400, 2))
+    step = np.arange(200).repeat(400)
+    near = np.tile(KDTree(sites).query(sites, range(2, 10))[1], (200, 1)) + 400 * step[:, None]
+    places = np.tile(sites, (200, 1))
+    noons = [30.0 * (step == 7) * (rng.random(len(step)) < 1 / 6) for _ in range(20)]
+    assert sum(witnesses(score, near, places, step).believed.any() for score in noons) <= 1
+    plume = [20_000, *near[20_000, :4]]
+    noons[0][plume] = 30
+    assert set(np.flatnonzero(witnesses(noons[0], near, places, step).believed)) == set(plume)

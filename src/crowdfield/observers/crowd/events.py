@@ -45,10 +45,12 @@ def witnesses(
         own = side[rows, None]
         theirs = np.where(near < 0, 0, side[near])
         agrees = (theirs > _STARTLING) & (theirs < _ALIKE * own) & (own < _ALIKE * theirs)
-        chance, linked = _chance(agrees, own[:, 0], len(score))
-        start, link = np.nonzero(linked & (chance < 1)[:, None])
-        links = (np.ones(len(start)), (start, np.searchsorted(rows, near[start, link])))
-        cluster = connected_components(sparse.coo_array(links, (len(rows),) * 2), directed=False)[1]
+        at_large = np.zeros(len(rows))
+        if step is not None:
+            patch = _clusters(rows, near, theirs > _STARTLING)
+            at_large = _share_at_large(side[rows], step[rows], patch, np.bincount(step))
+        chance, linked = _chance(agrees, side[rows], len(score), at_large)
+        cluster = _clusters(rows, near, linked & (chance < 1)[:, None])
         least = np.full(cluster.max() + 1, np.inf)
         np.minimum.at(least, cluster, chance)
         least[_has_dissenter(cluster, rows, near, side, places)] = np.inf
@@ -57,16 +59,38 @@ def witnesses(
     return Witnesses(believed, unconfirmed)
 
 
-def _chance(agrees: Flags, size: Floats, everybody: int) -> tuple[Floats, Flags]:
+def _clusters(rows: Ints, near: Ints, linked: Flags) -> Ints:
+    """A number for each set of `rows` that is joined through their `linked` neighbours."""
+    start, link = np.nonzero(linked)
+    links = (np.ones(len(start)), (start, np.searchsorted(rows, near[start, link])))
+    return connected_components(sparse.coo_array(links, (len(rows),) * 2), directed=False)[1]
+
+
+def _alike(size: Floats, group: Ints) -> Ints:
+    """How many surprises in each one's group are nearly as large, or larger."""
+    ranked = np.sort(group + 1j * size)  # by group, and then by size
+    return np.searchsorted(ranked, group + 1) - np.searchsorted(ranked, group + 1j * size / _ALIKE)
+
+
+def _share_at_large(size: Floats, step: Ints, patch: Ints, readings: Ints) -> Floats:
+    """The least share of each step's readings that are as surprising, outside each one's patch.
+
+    At a sunny noon, sensors are far off all over town, and some of them will be neighbours.
+    """
+    elsewhere = _alike(size, step) - _alike(size, patch)
+    return np.maximum(elsewhere - 2 * np.sqrt(elsewhere), 0) / readings[step]
+
+
+def _chance(agrees: Flags, size: Floats, everybody: int, at_large: Floats) -> tuple[Floats, Flags]:
     """How many rows chance would give as many like neighbours as near, and those neighbours."""
-    alike = len(size) - np.searchsorted(np.sort(size), size / _ALIKE)[:, None]
+    alike = _alike(size, np.zeros(len(size), int))[:, None]
     found = np.cumsum(agrees, axis=1)
     rank = np.arange(agrees.shape[1]) + 1
     # The rate of faults is judged without the neighbours in question.
-    chances = (
-        alike * special.comb(rank, found) * (np.maximum(alike - found, 1) / everybody) ** found
-    )
-    chances *= 1 + alike / everybody / _COMMON  # common faults have common causes, and do cluster
+    rate = np.maximum(np.maximum(alike - found, 1) / everybody, at_large[:, None])
+    chances = alike * special.comb(rank, found) * rate**found
+    common = np.maximum(alike / everybody, at_large[:, None])
+    chances *= 1 + common / _COMMON  # common faults have common causes, and do cluster
     return chances.min(axis=1), agrees & (rank <= chances.argmin(axis=1)[:, None] + 1)
 
 
