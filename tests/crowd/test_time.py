@@ -232,3 +232,12 @@ def test_an_update_keeps_what_is_known_and_agrees_with_a_fresh_fit():
     a, b = (fit.predict(base.points()) for fit in (updated, fresh))
     assert rms((a["mean"] - b["mean"]) / b["sd"]) < 0.3
     assert updated.summary["read"]["set_aside"] == {"repeat": 8 * 40}
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_sensors_that_take_turns_are_unchecked(seed):
+    """Each is alone for a day, so nobody can vouch for it."""
+    turns = town(seed, sensors=8, hours=8 * 24, noise=0.3)
+    turns.table = turns.table.query("hour // 24 == sensor").copy()
+    turns.table["value"] += 4 * np.cos(turns.table["hour"] * np.pi / 12) + 5 * turns.rows(3)
+    assert set(turns.fit().observers["verdict"]) == {"unchecked"}

@@ -184,9 +184,7 @@ class Exact(Solver):
                     centre += np.einsum("bij,bj->bi", covariance, innovation)
                 mean[own] = centre
                 variance[own] = np.einsum("bii->bi", covariance)
-                # What an observer's sites share is their mean covariance off the diagonal.
-                across = covariance.sum(axis=(1, 2)) - variance[own].sum(axis=1)
-                shared[own] = (across / (size * (size - 1)))[:, None] if size > 1 else variance[own]
+                shared[own] = _common_part(covariance)[:, None]
 
         vague = noise[site] > VAST_NOISE
         if vague.any():
@@ -194,3 +192,16 @@ class Exact(Solver):
             shared[vague] = np.where(np.repeat(sizes, sizes)[vague] == 1, variance[vague], 0)
         variance = np.maximum(variance, LEAST_VARIANCE)
         return LeaveOut(mean[pair], variance[pair], np.clip(shared, 0, variance)[pair])
+
+
+def _common_part(covariance: Floats) -> Floats:
+    """The variance of an error that is the same at all sites, for each of a stack of covariances.
+
+    It is their mean off the diagonal, but no more than the whole error at the best known site.
+    """
+    size = covariance.shape[1]
+    variance = np.einsum("bii->bi", covariance)
+    if size == 1:
+        return variance[:, 0]
+    across = (covariance.sum(axis=(1, 2)) - variance.sum(axis=1)) / (size * (size - 1))
+    return np.minimum(across, variance.min(axis=1))

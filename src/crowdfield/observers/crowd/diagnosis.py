@@ -133,9 +133,10 @@ def _in_users_units(assessment: Assessment, sizes: dict[str, Floats]) -> dict[st
 
 
 def _unchecked(assessment: Assessment) -> Flags:
-    if not assessment.rated:
-        return assessment.shared_variance + assessment.loo_variance > _UNINFORMED
+    """Those of whom the others know too little, or whose errors are too slow to average out."""
     observers = assessment.parameters.observers
     rows = assessment.totals.rows
-    uninformed = observers.offset_variance > _UNINFORMED + observers.noise / rows
-    return uninformed | (rows <= _FEW_READINGS)
+    unknown = observers.offset_variance - observers.noise / rows
+    if assessment.rated:
+        return (unknown > _UNINFORMED) | (rows <= _FEW_READINGS)
+    return np.maximum(unknown, assessment.shared_variance) + assessment.loo_variance > _UNINFORMED
