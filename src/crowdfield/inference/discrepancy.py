@@ -72,7 +72,7 @@ class Gaps:
             return Exact(self.inputs, site)
         from crowdfield.gp.solvers.vecchia import Vecchia  # importing Numba is slow
 
-        return Vecchia(self.inputs, site)
+        return Vecchia(self.inputs, site, reach=_CONSULTED)
 
 
 @dataclass(frozen=True)
@@ -102,8 +102,6 @@ def solve(gaps: Gaps, hyper: Hyperparameters) -> Solution:
     weights, root = system.posterior(hyper)
     values = system.columns(weights, root)
     process = gaps.solver.process(hyper.passing, system.noise, values)
-    if not isinstance(process, ExactProcess):
-        process = replace(process, reach=_CONSULTED)  # type: ignore[type-var]
     return Solution(weights, root, process)  # type: ignore[arg-type]
 
 

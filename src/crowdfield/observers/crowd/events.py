@@ -45,7 +45,7 @@ def witnesses(
         own = side[rows, None]
         theirs = np.where(near < 0, 0, side[near])
         agrees = (theirs > _STARTLING) & (theirs < _ALIKE * own) & (own < _ALIKE * theirs)
-        at_large = np.zeros(len(rows))
+        at_large: Floats = np.zeros(len(rows))
         if step is not None:
             patch = _clusters(rows, near, theirs > _STARTLING)
             at_large = _share_at_large(side[rows], step[rows], patch, np.bincount(step))

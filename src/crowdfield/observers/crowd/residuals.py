@@ -89,8 +89,10 @@ class Residuals:
         """The prediction, on the main group's scale."""
         design = self.parameters.design
         main = self.parameters.hyper.main_centre
-        columns = np.reshape(self.state.columns, (design.bias, len(self.state.data.y)))
-        return self.state.loo.mean + main[design.shape] @ columns + main[design.bias]
+        truth = self.state.loo.mean + main[design.bias]
+        for coefficient, column in zip(main[design.shape], self.state.columns, strict=True):
+            truth += coefficient * column
+        return truth
 
     @cached_property
     def gain(self) -> Floats:

@@ -61,12 +61,12 @@ def _inflation(data: Observations, kernel: Kernel) -> float:
 def _posterior(tile: Tile, rows: Rows, scatter: ground.Scatter, inflation: float) -> Posterior:
     state, field = tile
     data = state.data
-    posterior = replace(field.condition(rows).posterior, inflation=inflation)
+    posterior = with_events(state, replace(field.condition(rows).posterior, inflation=inflation))
     if np.ptp(state.amplitude):
         factor = means(data.site, scatter.local_scale(state.local_scale * state.weights.roughness))
         scale = LocalScale(data.points, field.kernel.metric(data.space.width), factor)
         posterior = replace(posterior, local_scale=scale)
-    return scatter.added_to(with_events(state, posterior), data.space)
+    return scatter.added_to(posterior, data.space)
 
 
 def _estimates(residuals: Residuals, scatter: ground.Scatter, inflation: float) -> ReadingEstimates:
