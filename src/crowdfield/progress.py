@@ -9,6 +9,7 @@ from typing import TypeVar
 
 Announce = Callable[[str], None]  # is called with the name of each stage
 Progress = bool | Announce
+Advance = Callable[[int], None]  # from `tally`
 
 _Item = TypeVar("_Item")
 _log = logging.getLogger("crowdfield")
@@ -20,7 +21,7 @@ _bar: ContextVar[Callable[[int, int | None], None] | None] = ContextVar("bar", d
 def stages(progress: Progress) -> Iterator[Announce]:
     """A function to call with the name of each stage. On a terminal, it shows the latest.
 
-    Beside the name is a bar, which the stage moves by going through `counted` parts.
+    Beside the name is a bar, which the stage moves with a `tally`, or by `counted` parts.
     """
     if progress is True and sys.stderr.isatty():
         from rich import progress as rich
@@ -56,20 +57,41 @@ def shown(stage: str) -> Iterator[None]:
         yield
 
 
-def counted(parts: Collection[_Item]) -> Iterator[_Item]:
-    """The parts of a job, with the share that is done on the bar. The outermost job has the bar."""
+@contextmanager
+def tally() -> Iterator[Advance]:
+    """A function to call as each part of a job ends, with the number that now seem to be left.
+
+    The outermost job has the bar.
+    """
     move = _bar.get()
-    if move is None or len(parts) < 2:
-        yield from parts
+    if move is None:
+        yield lambda left: None
         return
+    done = 0
+
+    def advance(left: int) -> None:
+        nonlocal done
+        done += 1
+        move(done, done + left)
+
     _bar.set(None)
     try:
-        for done, part in enumerate(parts):
-            move(done, len(parts))
-            yield part
+        move(0, 1)
+        yield advance
     finally:
         move(0, None)
         _bar.set(move)
+
+
+def counted(parts: Collection[_Item]) -> Iterator[_Item]:
+    """The parts of a job, with the share that is done on the bar."""
+    if len(parts) < 2:
+        yield from parts
+        return
+    with tally() as advance:
+        for done, part in enumerate(parts, 1):
+            yield part
+            advance(len(parts) - done)
 
 
 def announce(sentences: Iterable[str], progress: Progress) -> None:

@@ -12,7 +12,7 @@ from crowdfield.inference.output import Output
 from crowdfield.inference.pipeline import infer
 from crowdfield.inference.scale import Limits
 from crowdfield.observers.base import Model
-from crowdfield.progress import Progress, stages
+from crowdfield.progress import Progress, counted, stages
 from crowdfield.tables import GUESS, Guess
 from crowdfield.tables.filter_guard import keeping_filters
 
@@ -116,6 +116,6 @@ def fit(
     with stages(progress) as stage:
         outputs = [
             Output(readings, trusted, infer(readings, trusted, recipe.settings, stage))
-            for readings, trusted in inputs
+            for readings, trusted in counted(inputs)
         ]
     return Fit(outputs, recipe)

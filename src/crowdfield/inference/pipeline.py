@@ -18,12 +18,16 @@ from crowdfield.inference.references import pair
 from crowdfield.inference.result import WARM_START_VERSION, Result, Settings
 from crowdfield.inference.scale import choose_bend, standardise
 from crowdfield.inference.workspace import InMemory, Workspace
-from crowdfield.observers.base import Estimator, Model, ModelFit, Observations
-from crowdfield.progress import Announce, counted
+from crowdfield.observers.base import Estimator, Model
+from crowdfield.progress import Advance, Announce, tally
 from crowdfield.tables.readings import Readings
 
 _OUTGROWN = 2  # once the readings have grown by this factor, scale and kernel are chosen afresh
 _A_WALK = 10  # places
+# For the progress bar, in iterations.
+_USUAL_FIT = 6
+_CONCLUSION = 2
+_CALIBRATION = 3
 
 
 def infer(
@@ -70,11 +74,17 @@ def run_pipeline(
     if trusted is not None:
         pair(trusted, data)  # references that cannot be used are refused before the long work
 
-    fit, converged = _estimate(workspace, data, settings.model, previous, progress)
-    data = replace(data, transform=fit.transform or transform)
-
     zone = workspace.roles.timezone
-    result = conclude(data, fit, converged, workspace.sample, trusted, settings, zone, progress)
+    later = _CONCLUSION + _CALIBRATION * (trusted is not None)
+    with tally() as advance:
+        with workspace.estimator(data, settings.model, previous) as estimator:
+            converged = _iterate(estimator, settings.model, progress, lambda n: advance(n + later))
+            progress("Judging the observers")
+            fit = estimator.conclude()
+        del estimator  # its arrays are large
+        advance(later - 1)
+        data = replace(data, transform=fit.transform or transform)
+        result = conclude(data, fit, converged, workspace.sample, trusted, settings, zone, progress)
     if isinstance(data.transform, Ordinal):
         result = replace(result, grading=Grading.of(data.transform, fit))
     if gold is not None:
@@ -116,24 +126,13 @@ def _if_reusable(previous: Result | None, count: int) -> Result | None:
     return previous if count <= _OUTGROWN * previous.memory["chosen from"] else None
 
 
-def _estimate(
-    workspace: Workspace,
-    data: Observations,
-    model: Model,
-    previous: Result | None,
-    progress: Announce,
-) -> tuple[ModelFit, bool]:
-    """The fit, and whether it converged. The estimator's arrays are freed on return."""
-    with workspace.estimator(data, model, previous) as estimator:
-        converged = _iterate(estimator, model, progress)
-        return estimator.conclude(), converged
-
-
-def _iterate(estimator: Estimator, model: Model, progress: Announce) -> bool:
+def _iterate(estimator: Estimator, model: Model, progress: Announce, advance: Advance) -> bool:
     """Refine until an iteration changes nothing, and say whether that came about."""
-    for iteration in counted(range(model._most_iterations)):
+    for iteration in range(model._most_iterations):
         progress(f"Weighing the observers, iteration {iteration + 1}")
-        if estimator.refine(iteration):
+        converged = estimator.refine(iteration)
+        advance(0 if converged else max(_USUAL_FIT - iteration - 1, 1))
+        if converged:
             return True
     return False
 
