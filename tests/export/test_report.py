@@ -71,6 +71,13 @@ def test_an_anonymous_report_holds_no_id_or_file_name(written):
     assert content["observers"]["reason"][0] == "Shares an offset of 3.5 with […]."
 
 
+@pytest.mark.parametrize("folder", ["/home/My files/", "C:\\Users\\My files\\", "files/"])
+def test_a_report_names_a_file_without_its_folders(written, folder):
+    fit = sensors()
+    fit["summary"]["notes"] = [f"Some are in mg/l. The first: {folder}May 1.csv, line 7: 'n/a'."]
+    assert "Some are in mg/l. The first: May 1.csv, line 7: " in written(fit)[0]
+
+
 def test_an_anonymous_map_does_not_depend_on_exact_places(written):
     lon, lat = np.random.default_rng(0).uniform(0, 0.1, (2, 40)) + np.array([[11], [48]])
     fits = [sensors(lon=lon + shift, lat=lat + shift, resolution=None) for shift in (0, 2e-5)]

@@ -148,7 +148,9 @@ def _reasons(transform: Transform, errors: ObserverErrors, diagnosis: Diagnosis)
         readings = f"{count:,} reading{'s' * (count != 1)}"
         match verdict:
             case "ok":
-                own_error = f"off by {bias[j]:+.2g}, with noise of {noise[j]:.2g}"
+                slight = abs(bias[j]) < noise[j] / 100
+                offset = "no offset" if slight else f"off by {figure(bias[j], signed=True)}"
+                own_error = f"{offset}, with noise of {figure(noise[j])}"
                 apart = f", apart from {int(left_out[j]):,} that are left out" * bool(left_out[j])
                 return f"Agrees with the others over {readings}{apart}: {own_error}."
             case "unchecked":

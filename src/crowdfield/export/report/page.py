@@ -1,5 +1,6 @@
 """The report's page: its content, template and scripts."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from importlib.resources import files
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 
 _LONG_GAP = 0.25  # of the whole period
 _DAY = pd.Timedelta(days=1)
+# What comes before the file's name in "/home/My files/a.csv, line 7".
+_FOLDERS = re.compile(r"(?<!\S)[^\s/\\]*[/\\](?:[^,:/\\]*[/\\])*(?=[^,:/\\]*\.\w+, )")
 _SCRIPTS = (
     *("common.js", "charts.js", "table.js", "places.js", "colours.js", "backdrop.js"),
     *("field.js", "map.js", "timeline.js", "observer.js", "crowd.js", "main.js"),
@@ -70,6 +73,7 @@ def write_report(
     ids = ranked.index[: tables.MOST_ROWS]
     if len(ids) < len(ranked):
         thinned.append(f"Only the worst {len(ids):,} of {len(ranked):,} {noun}s are listed.")
+    summary = _without_folders(summary)
     if anonymous:
         summary, ranked, faults = _censored(summary, ranked, faults, noun)
     rows = tables.readings_by_observer(readings, ids)
@@ -147,6 +151,12 @@ def write_report(
         period=_period(readings["time"], timezone) if "time" in readings else "",
         coast=placed and outline is None and bool(content["map"]["lines"]["x"]),
     )
+
+
+def _without_folders(summary: Summary) -> Summary:
+    """A report is passed on, and its author's folders are nobody else's business."""
+    keys = ("notes", "warnings")
+    return {**summary, **{k: [_FOLDERS.sub("", text) for text in summary.get(k, [])] for k in keys}}
 
 
 def _censored(

@@ -35,7 +35,7 @@ function columnFormat(values = []) {
   const typical = sizes[Math.floor(0.75 * sizes.length)] ?? 1;
   if (typical < 1e-4) return (number) => figure(number);
   const digits = Math.max(0, 2 - Math.floor(Math.log10(2 * typical)));
-  const format = new Intl.NumberFormat("en", { minimumFractionDigits: digits, maximumFractionDigits: digits });
+  const format = new Intl.NumberFormat("en", { minimumFractionDigits: digits, maximumFractionDigits: digits, signDisplay: "negative" });
   return (number) => (number == null ? "–" : format.format(number));
 }
 

@@ -45,7 +45,7 @@ function showVisits({ observers, map, noun }) {
   byId("visits").hidden = !owners.length;
   if (!owners.length) return;
   const of = (column) => owners.map((i) => column[i]);
-  const place = (i) => (map?.places.x[i] == null ? null : placeName(map, map.places.x[i], map.places.y[i]));
+  const place = (i) => map && (map.places.x[i] == null ? "beyond the map's edges" : placeName(map, map.places.x[i], map.places.y[i]));
   showTable("visit-table", [
     { title: capitalised(noun), values: of(observers.name), kind: "name" },
     { title: "Where", values: owners.map(place), kind: "words" },

@@ -38,7 +38,7 @@ function townLabels({ towns }, [west, east], [south, north], width, height) {
     if (inside && !placed.some(touches)) placed.push({ i, left, top, half });
     if (placed.length > (width * height) / PIXELS_PER_NAME) break;
   }
-  const font = { color: MAP_INK, size: 11, shadow: "0 0 2px #fff, 0 0 2px #fff, 0 0 3px #fff, 0 0 3px #fff" };
+  const font = { color: MAP_INK, size: 11 };
   return placed.map(({ i }) => ({ x: towns.x[i], y: towns.y[i], text: plain(towns.name[i]), showarrow: false, font }));
 }
 
