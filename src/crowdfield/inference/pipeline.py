@@ -79,7 +79,6 @@ def run_pipeline(
     with tally() as advance:
         with workspace.estimator(data, settings.model, previous) as estimator:
             converged = _iterate(estimator, settings.model, progress, lambda n: advance(n + later))
-            progress("Judging the observers")
             fit = estimator.conclude()
         del estimator  # its arrays are large
         advance(later - 1)
