@@ -8,7 +8,9 @@ from crowd.base import covered, faulty, rms, town
 from crowd.test_time import district
 from scipy import sparse
 
+import crowdfield
 from crowdfield import InputError, kernels, models
+from crowdfield.cli.demo import simulate
 from crowdfield.gp.passing_nugget import PassingNugget
 from crowdfield.gp.short_range import ShortRange
 from crowdfield.gp.transforms import Transform
@@ -202,3 +204,10 @@ def test_most_of_a_ring_of_twenty_is_found(how, least):
     named = faulty(fit)
     assert sum(named.get(k) == "colluding" for k in range(150, 170)) >= least
     assert sum(k < 150 and verdict != "unchecked" for k, verdict in named.items()) <= 2
+
+
+def test_a_few_hours_of_smoke_do_not_set_the_gains_of_those_who_saw_it():
+    week = simulate(seed=2)
+    found = crowdfield.fit(week.readings, reference=week.reference, limits=(0, None), seed=2)
+    assert set(faulty(found)) == set(week.planted.index[week.planted != "ok"])
+    assert len(found.events) == 1

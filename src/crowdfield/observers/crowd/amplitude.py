@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from crowdfield.arrays import Floats, Ints, chunks, means, spaced
+from crowdfield.arrays import TINY, Floats, Ints, chunks, means, spaced
 from crowdfield.gp.rows import IGNORED
 from crowdfield.observers.crowd.parameters import Parameters
 from crowdfield.observers.crowd.residuals import CLIP, Residuals, piecewise
@@ -21,6 +21,7 @@ _PRICE = (
     3.0  # nats; among a few offsets, one fault and its echo in the neighbours look like roughness
 )
 _FEWEST_NEIGHBOURS = 4  # where there are fewer, the rest are taken to be average
+_FULL_INFLUENCE = 4.0  # sds of the anomalies; a reading within them has its full weight
 _ROWS_AT_ONCE = 2**14
 _TAIL = 6.0  # degrees of freedom when amplitudes are scored, so that outliers do not decide
 
@@ -41,7 +42,22 @@ def estimate_amplitude(state: ReadingState, parameters: Parameters) -> ReadingSt
         peers = np.where(near < 0, -1, data.observer[near])
         each = np.arange(data.observers)
         lasting = np.maximum(_local_amplitude(of_offsets, peers, each, None, _PRICE), 1)
-    return replace(state, amplitude=amplitude, lasting_amplitude=lasting)
+    return replace(
+        state, amplitude=amplitude, lasting_amplitude=lasting, influence=_influence(state)
+    )
+
+
+def _influence(state: ReadingState) -> Floats:
+    """Weights that keep a plume from setting gains, as in bounded-influence regression.
+
+    The others' view of a local peak is wrong in proportion to its height. A few such readings
+    have more leverage than all the rest of a record.
+    """
+    if state.step is None or state.spec.short_records:
+        return state.influence
+    anomaly = state.loo.mean - means(state.step, state.loo.mean)[state.step]
+    squares = (anomaly - state.each(state.data.mean(anomaly))) ** 2
+    return np.minimum(_FULL_INFLUENCE**2 * (squares.mean() + TINY) / (squares + TINY), 1) ** 2
 
 
 def _squared_scores(residuals: Residuals) -> tuple[Floats, Floats]:

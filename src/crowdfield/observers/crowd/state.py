@@ -44,6 +44,7 @@ class ReadingState:
     isolated: Flags  # for each observer, whether all others are far away: `neighbours`
     amplitude: Floats  # the local scale, a factor on the variance of errors: `amplitude`
     lasting_amplitude: Floats  # for each observer, the same for its offset: `amplitude`
+    influence: Floats  # its weight in its observer's regression, at most one: `amplitude`
     witnessed: Floats | None  # the truth as a witness of an event saw it, or NaN: `events`
 
     @classmethod
@@ -78,6 +79,7 @@ class ReadingState:
             isolated=np.zeros(data.observers, bool),
             amplitude=ones,
             lasting_amplitude=np.ones(data.observers),
+            influence=ones,
             witnessed=None,
         )
 
@@ -104,6 +106,7 @@ class ReadingState:
             isolated=self.isolated[observers],
             amplitude=self.amplitude[rows],
             lasting_amplitude=self.lasting_amplitude[observers],
+            influence=self.influence[rows],
             witnessed=None,
         )
 

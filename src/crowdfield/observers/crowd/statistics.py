@@ -144,9 +144,9 @@ def _weights_and_statistics(
         _lower_in_episodes(state, weights, squared_scores)
     weight = weights.precision
 
-    precision = state.by_worth(weight * ~state.stuck / (variance * scale))
+    precision = state.by_worth(weight * state.influence * ~state.stuck / (variance * scale))
     # Where nothing happens at all, such as rain on a dry day, agreeing proves nothing.
-    informative = ~state.stuck * state.amplitude / scale
+    informative = state.influence * ~state.stuck * state.amplitude / scale
     ones = np.ones(len(weight))
     rows = state.total(ones)
     contrasts = np.vstack([state.contrasts, residuals.residual])
