@@ -146,7 +146,8 @@ def anomaly(space: Space, scatter: Scatter, shared_places: bool) -> Candidates:
     shares = {"anomaly": 0.5, "passing trend": 0.1 / count, "passing detail": 0.1, STEP_MEAN: 1.0}
     medians = _medians(start, **{name: part * scatter.passing for name, part in shares.items()})
     prior = KernelPrior(medians, _WORTH_OF_A_PLACE * scatter.places)
-    return Candidates(start, (_persistence, _smoothness, _second_scale), prior=prior)
+    # Scales come before smoothness, or one rough term would be chosen to stand in for two.
+    return Candidates(start, (_persistence, _second_scale, _smoothness), prior=prior)
 
 
 def for_prediction(anomalies: Kernel) -> Kernel:
