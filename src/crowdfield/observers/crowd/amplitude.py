@@ -21,7 +21,7 @@ _PRICE = (
     3.0  # nats; among a few offsets, one fault and its echo in the neighbours look like roughness
 )
 _FEWEST_NEIGHBOURS = 4  # where there are fewer, the rest are taken to be average
-_FULL_INFLUENCE = 4.0  # sds of the anomalies; a reading within them has its full weight
+_FULL_INFLUENCE = 5.0  # sds of the anomalies; a reading within them has its full weight
 _ROWS_AT_ONCE = 2**14
 _TAIL = 6.0  # degrees of freedom when amplitudes are scored, so that outliers do not decide
 

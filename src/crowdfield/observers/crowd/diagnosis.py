@@ -139,4 +139,6 @@ def _unchecked(assessment: Assessment) -> Flags:
     unknown = observers.offset_variance - observers.noise / rows
     if assessment.rated:
         return (unknown > _UNINFORMED) | (rows <= _FEW_READINGS)
+    # One sound reading would show an offset this well. More doubt is from the observer's own noise.
+    unknown = np.minimum(unknown, assessment.parameters.sound_noise + assessment.loo_variance)
     return np.maximum(unknown, assessment.shared_variance) + assessment.loo_variance > _UNINFORMED
