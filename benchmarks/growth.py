@@ -47,6 +47,7 @@ def tenfold() -> None:
 def calibrated_map() -> None:
     crowd, reference = monitored(5).values()
     fits = crowdfield.fit(crowd), crowdfield.fit(crowd, reference=reference)
+    fits[0].map()  # imports
     plain, calibrated = (timed(fit.map)[1] for fit in fits)
     print(f"A map: {plain:.1f} s, and {calibrated / plain:.1f} times that with references")
 
