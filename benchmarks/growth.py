@@ -10,9 +10,9 @@ from everyday import network, timed
 import crowdfield
 
 
-def monitored(monitors: int, hours: int = 240) -> dict[str, pd.DataFrame]:
+def monitored(monitors: int) -> dict[str, pd.DataFrame]:
     """Every tenth station of a network, from the third on, is sound and may be a monitor."""
-    table = network(500, hours)
+    table = network(500, 240)
     candidates = table["sensor"] % 10 == 2
     chosen = candidates & (table["sensor"] < 10 * monitors)
     return {"crowd": table[~candidates & (table["sensor"] < 100)], "reference": table[chosen]}
