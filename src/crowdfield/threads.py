@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar
+from functools import cache
 from threading import Lock
 from typing import TypeVar
 
@@ -74,8 +75,25 @@ def thread_count() -> int:
 def in_parallel(work: Callable[[slice], Result], count: int, size: int) -> list[Result]:
     """`work` on each slice of `size`. The slices, and so the results, ignore the thread count."""
     parts = list(chunks(count, size))
-    threads = min(thread_count(), len(parts))
-    if threads <= 1:
+    threads = thread_count()
+    if min(threads, len(parts)) <= 1:
         return [work(part) for part in parts]
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(work, parts))
+    helpers = _helpers(threads - 1, os.getpid())
+    tasks = {helpers.submit(work, part): part for part in parts}
+    try:
+        # The caller takes, from the far end, whatever no helper has begun. So it never waits for
+        # work that is only queued, and `work` may itself call this function.
+        own = {task: work(part) for task, part in reversed(tasks.items()) if task.cancel()}
+        return [own[task] if task in own else task.result() for task in tasks]
+    finally:
+        for task in tasks:
+            task.cancel()
+
+
+@cache
+def _helpers(count: int, process: int) -> ThreadPoolExecutor:
+    """Threads are kept, since a new one takes longer to reach a free core than most work lasts.
+
+    A forked process has none of its parent's threads, and so needs its own.
+    """
+    return ThreadPoolExecutor(count, thread_name_prefix="crowdfield")

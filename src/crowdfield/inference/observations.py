@@ -95,7 +95,7 @@ class Layout(NamedTuple):
         (_, stations) = pairs(data.observer, data.place)
         shared = np.mean(np.bincount(data.place[stations]) > 1) >= _SHARED_PLACES
         fixed = places > 1 and len(data.points) >= _STEPS_PER_STATION * places
-        steps = len(np.unique(data.points[:, data.space.time], axis=0))
+        steps = len(pd.unique(data.points[:, data.space.time[0]])) if data.space.time else 1
         fixed &= len(data.y) >= _OBSERVERS_PER_STEP * steps
         return cls(data.stated is not None or bool(shared), fixed)
 

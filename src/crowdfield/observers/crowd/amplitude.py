@@ -8,11 +8,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from crowdfield.arrays import TINY, Floats, Ints, chunks, means, spaced
+from crowdfield.arrays import TINY, Floats, Ints, means, spaced
 from crowdfield.gp.rows import IGNORED
 from crowdfield.observers.crowd.parameters import Parameters
 from crowdfield.observers.crowd.residuals import CLIP, Residuals, piecewise
 from crowdfield.observers.crowd.state import AMPLITUDE_FLOOR, ReadingState
+from crowdfield.threads import in_parallel
 
 _LOCAL_SHARES = (0.0, 0.2, 0.4, 0.6, 0.8, 0.9)  # tried for the neighbours' part in the amplitude
 _STEP_SHARES = (0.0, 0.7, 1.0)  # and for that of the whole time step
@@ -55,7 +56,7 @@ def _influence(state: ReadingState) -> Floats:
     """
     if state.step is None or state.spec.short_records:
         return state.influence
-    anomaly = state.loo.mean - means(state.step, state.loo.mean)[state.step]
+    anomaly = _anomaly(state.loo.mean, state.step)
     squares = (anomaly - state.each(state.data.mean(anomaly))) ** 2
     return np.minimum(_FULL_INFLUENCE**2 * (squares.mean() + TINY) / (squares + TINY), 1) ** 2
 
@@ -108,7 +109,8 @@ def _among_neighbours(squares: Floats, neighbours: Ints, observer: Ints) -> Floa
     squares = np.r_[squares, squares.mean()].astype(np.float32)
     observer = np.r_[observer, -1].astype(np.int32)
     mean = np.empty(len(neighbours))
-    for part in chunks(len(neighbours), _ROWS_AT_ONCE):
+
+    def average(part: slice) -> None:
         near = squares[neighbours[part]]
         whose = observer[neighbours[part]]
         counted = whose != np.take_along_axis(whose, near.argmax(axis=1)[:, None], axis=1)
@@ -116,15 +118,21 @@ def _among_neighbours(squares: Floats, neighbours: Ints, observer: Ints) -> Floa
         absent = np.maximum(_FEWEST_NEIGHBOURS - count, 0)
         total = np.einsum("ij,ij->i", near, counted) + absent * squares[-1]
         mean[part] = total / (count + absent)
+
+    in_parallel(average, len(neighbours), _ROWS_AT_ONCE)
     return mean
 
 
 def _prominence(expected: Floats, step: Ints | None) -> Floats:
     """A factor on the amplitude where the field stands far out: peaks are rougher than plains."""
-    level = np.median(expected) if step is None else means(step, expected)[step]
-    squares = (expected - level) ** 2
+    squares = _anomaly(expected, step) ** 2
     usual = squares.mean() if step is None else means(step, squares)[step]
     return np.maximum(squares / (_PROMINENT * usual + 1e-12), 1)
+
+
+def _anomaly(expected: Floats, step: Ints | None) -> Floats:
+    """The field less the level of its step, or less its median if it has no time."""
+    return expected - (np.median(expected) if step is None else means(step, expected)[step])
 
 
 def _log_likelihood(squares: Floats, amplitude: Floats) -> float:

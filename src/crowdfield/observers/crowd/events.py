@@ -173,7 +173,7 @@ def _with_excess(state: ReadingState, excess: Floats, lasts: bool) -> ReadingSta
 
 
 def _places(state: ReadingState) -> Floats:
-    return state.data.points[:, state.data.space.place][state.data.site]
+    return state.data.points.take(state.data.space.place, axis=1).take(state.data.site, axis=0)
 
 
 def _events(state: ReadingState, rows: Ints, excess: Floats) -> ShortRange:

@@ -10,7 +10,6 @@ p_i = 1, and is no evidence.
 """
 
 import numpy as np
-from scipy import special
 
 from crowdfield.arrays import Flags, Floats, Ints, sums
 from crowdfield.observers.base import Observations
@@ -23,7 +22,6 @@ _SURE = 3.0  # log odds
 _CAUTION = 2.0  # a factor on p_i, since a sound observer's repeats come in spells
 _STRAY = 2.0  # sds by which a sound observer may fall behind the truth with no evidence against it
 _PSEUDO_REPEATS = 0.25  # among the neighbours
-_DEGREES = 4  # of freedom of Student's t
 
 
 def stuck_rows(
@@ -93,4 +91,8 @@ def _neighbours_repeating(repeats: Flags, rows: Ints, neighbours: Ints | None) -
 
 
 def _below(score: Floats) -> Floats:
-    return np.asarray(special.stdtr(_DEGREES, score))
+    """The distribution function of Student's t with four degrees of freedom, in closed form."""
+    root = np.sqrt(4 + score**2)
+    rest = 4 / (root * (root + np.abs(score)))  # 1 - |score| / root, with all its digits
+    tail = rest**2 * (3 - rest) / 4
+    return np.where(score < 0, tail, 1 - tail)
