@@ -85,8 +85,9 @@ def pairs(first: Ints, second: Ints) -> tuple[Ints, Ints]:
 
 
 def chunks(count: int, size: int) -> Iterator[slice]:
-    """Successive slices of at most `size` that cover `count` positions."""
-    return (slice(start, min(start + size, count)) for start in range(0, count, max(size, 1)))
+    """Successive slices of at most `size`, but at least one, that cover `count` positions."""
+    size = max(size, 1)
+    return (slice(start, min(start + size, count)) for start in range(0, count, size))
 
 
 def batches(sizes: Ints, total: int) -> list[Ints]:

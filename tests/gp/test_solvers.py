@@ -5,9 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy import sparse, stats
+from scipy.spatial import KDTree
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process import kernels as sk
 
+from crowdfield.arrays import untied
 from crowdfield.gp import kernels as k
 from crowdfield.gp.rows import Rows, indicator
 from crowdfield.gp.solvers.exact import Exact
@@ -204,6 +206,12 @@ def test_tree_finds_what_brute_force_finds():
     distance[(tree.rank >= tree.rank[:, None]) | (owner == owner[:, None])] = np.inf
     expected = np.where(np.isinf(np.sort(distance)), -1, np.argsort(distance))[:, :7]
     np.testing.assert_array_equal(found, expected)
+
+
+def test_a_tree_that_is_built_in_many_parts_finds_what_scipy_finds():
+    points = np.random.default_rng(5).random((70_000, 2))
+    found = Tree(points, np.ones(2)).nearest(points[::100], [3])
+    np.testing.assert_array_equal(found, KDTree(points).query(untied(points[::100]), 3)[1])
 
 
 def test_results_do_not_depend_on_the_thread_count(monkeypatch):

@@ -81,6 +81,8 @@ class Objective:
         self.scatter = sites.scatter(rows.y)
         self.repeats = np.count_nonzero(rows.variance < IGNORED)
         self.repeats -= np.count_nonzero(sites.noise < IGNORED / len(rows.y))
+        # The share of the sites that are so noisy that their density ignores the scale.
+        self.ignored = np.mean(sites.noise >= IGNORED / len(sites.noise))
 
     @cached_property
     def variance(self) -> float:
@@ -92,8 +94,7 @@ class Objective:
         noise = self.noise * scale
         score = self.solver.score(kernel, noise, self.values, sample=True)
         share = score.count / len(noise)  # a sample of the sites gets its share of the repeats
-        ignored = np.mean(self.noise >= IGNORED / len(noise))  # their density ignores the scale
-        degrees = share * self.repeats - ignored * score.count
+        degrees = share * self.repeats - self.ignored * score.count
         value = score.value - (degrees * np.log(scale) + share * self.scatter / scale) / 2
         by_scale = score.noise @ noise - (degrees - share * self.scatter / scale) / 2
         gradient = np.r_[score.kernel, by_scale * self.scale_noise]

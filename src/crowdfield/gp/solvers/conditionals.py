@@ -38,6 +38,11 @@ class FlatKernel(NamedTuple):
     lengths: Ints  # how many each factor has
     jitter: float  # added to each variance, as a share of it
 
+    def narrowed(self, points: Floats) -> tuple["FlatKernel", Floats]:
+        """The kernel and the points, without the columns that the kernel ignores."""
+        kernel = self._replace(columns=np.arange(len(self.columns)))
+        return kernel, points.take(self.columns, axis=1)
+
 
 def flatten(kernel: Kernel, width: int, jitter: float = JITTER) -> FlatKernel:
     factors = [factor for term in kernel.terms for factor in term.factors]
@@ -309,7 +314,6 @@ def score(
     counts = np.empty((1, LANES))
     u = np.empty((size, LANES))
     h = np.empty((size, LANES))
-    z = np.empty((size, LANES))
     for start in range(0, len(sets), LANES):
         live = min(LANES, len(sets) - start)
         for lane in range(live):
@@ -323,19 +327,10 @@ def score(
         counts[0, :live] = worth[start : start + live]
         h.fill(0.0)
         for lane in range(live):
-            total += counts[0, lane] * np.log(u[-1, lane])
-            h[-1, lane] = -0.5
-        for k in range(values.shape[1]):
-            z.fill(0.0)
-            for lane in range(live):
-                for i in range(size):
-                    z[i, lane] = values[max(sets[start + lane, i], 0), k]
-            _forward(lower, z)
-            for i in range(size):
-                share = 1.0 if i < size - 1 else 0.5
-                store(h, i, load(h, i) + load(z, size - 1) * load(z, i) * share)
-            for lane in range(live):
-                total -= counts[0, lane] * z[-1, lane] ** 2 / 2
+            squares = _innovations(values, sets[start + lane], lane, u, h)
+            total += counts[0, lane] * (np.log(u[-1, lane]) - squares / 2)
+        _forward(lower, h)
+        store(h, size - 1, (load(h, size - 1) - 1) * 0.5)
         _backward(lower, h)
         for i in range(size):
             store(h, i, load(h, i) * load(counts, 0))
@@ -345,6 +340,20 @@ def score(
         _symmetric_product(u, h, lower)
         _add_gradient(kernel, place, distances, terms, lower, by_variance, by_length)
     return total
+
+
+@compiled
+def _innovations(values: Floats, sites: Ints, lane: int, u: Floats, out: Floats) -> float:
+    """With z = u' v for each column v of one set's values: the sum of z^2. Adds z v to `out`."""
+    squares = 0.0
+    for column in range(values.shape[1]):
+        z = 0.0
+        for i in range(len(sites)):
+            z += u[i, lane] * values[max(sites[i], 0), column]
+        for i in range(len(sites)):
+            out[i, lane] += z * values[max(sites[i], 0), column]
+        squares += z * z
+    return squares
 
 
 @compiled

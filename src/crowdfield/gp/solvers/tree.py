@@ -1,6 +1,7 @@
 """Nearest neighbours that may be limited to earlier points, or to other observers' points."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from crowdfield.threads import in_parallel
 _LEAF = 16  # points in a leaf, at most
 _CELLS = 128  # along each side of the grid by which queries are sorted
 _QUERIES_AT_ONCE = 2048
+_POINTS_AT_ONCE = 2**15
 _NOBODY = -1
 
 
@@ -29,7 +31,7 @@ class Tree:
         depth = max(int(np.ceil(np.log2(count / _LEAF))), 0)
         self.order = np.arange(count, dtype=np.int32)
         self._boxes = np.empty((2 ** (depth + 1), 2, len(self._columns)))
-        _build(self._points, self.order, self._boxes, depth)
+        self._build(depth)
 
         self._rank = _coarse_to_fine(count)
         self.rank = np.empty_like(self._rank)
@@ -47,8 +49,18 @@ class Tree:
         if owner is not None:
             self._owner[:] = owner[self.order]
 
+    def _build(self, depth: int) -> None:
+        """Level by level. The nodes of one level share no points, and so are split at once."""
+        tree = (self._points, self.order, self._boxes)
+
+        def split(nodes: int, some: slice) -> None:
+            _split(*tree, nodes, some.start, some.stop)
+
+        for nodes in (2**level for level in range(depth + 1)):
+            in_parallel(partial(split, nodes), nodes, nodes * _POINTS_AT_ONCE // len(self.order))
+
     def _scaled(self, points: Floats) -> Floats:
-        return np.ascontiguousarray(points[:, self._columns] * self.metric[self._columns])
+        return points.take(self._columns, axis=1) * self.metric[self._columns]
 
     def query_order(self, queries: Floats) -> Ints:
         """An order in which successive queries are near, and so find their data in the cache."""
@@ -99,28 +111,26 @@ def _coarse_to_fine(count: int) -> Ints:
 
 
 @compiled
-def _build(points: Floats, order: Ints, boxes: Floats, depth: int) -> None:
-    """Sort `points` and `order` into the tree, splitting each box across its widest side."""
+def _split(points: Floats, order: Ints, boxes: Floats, nodes: int, first: int, last: int) -> None:
+    """For some of a level's `nodes`: find the box, and split its points across the widest side."""
     count, width = points.shape
-    for level in range(depth + 1):
-        nodes = 1 << level
-        for k in range(nodes):
-            start = k * count // nodes
-            stop = (k + 1) * count // nodes
-            axis = 0
-            widest = -1.0
-            for c in range(width):
-                low = high = points[start, c]
-                for i in range(start, stop):
-                    low = min(low, points[i, c])
-                    high = max(high, points[i, c])
-                boxes[nodes + k, 0, c] = low
-                boxes[nodes + k, 1, c] = high
-                if high - low > widest:
-                    axis = c
-                    widest = high - low
-            if level < depth:
-                _partition(points, order, axis, start, stop - 1, (2 * k + 1) * count // (2 * nodes))
+    for k in range(first, last):
+        start = k * count // nodes
+        stop = (k + 1) * count // nodes
+        axis = 0
+        widest = -1.0
+        for c in range(width):
+            low = high = points[start, c]
+            for i in range(start, stop):
+                low = min(low, points[i, c])
+                high = max(high, points[i, c])
+            boxes[nodes + k, 0, c] = low
+            boxes[nodes + k, 1, c] = high
+            if high - low > widest:
+                axis = c
+                widest = high - low
+        if 2 * nodes < len(boxes):  # not a leaf
+            _partition(points, order, axis, start, stop - 1, (2 * k + 1) * count // (2 * nodes))
 
 
 @compiled

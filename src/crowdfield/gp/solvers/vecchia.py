@@ -25,6 +25,7 @@ from crowdfield.gp.posterior import Component, Weights
 from crowdfield.gp.rows import IGNORED, JITTER, LeaveOut
 from crowdfield.gp.solvers import conditionals
 from crowdfield.gp.solvers.base import Score, Solution, Solver, Stations
+from crowdfield.gp.solvers.conditionals import FlatKernel
 from crowdfield.gp.solvers.jit import compiled
 from crowdfield.gp.solvers.lattice import nearest_on_lattice
 from crowdfield.gp.solvers.simd import LANES
@@ -51,14 +52,10 @@ _SETS_AT_ONCE = 32 * LANES
 _METRIC_SLACK = 1.5  # neighbours are found anew when the metric's shape changes by this factor
 
 
-def _krige(
-    kernel: conditionals.FlatKernel,
-    points: Floats,
-    noise: Floats,
-    targets: Floats,
-    neighbours: Ints,
-) -> tuple[sparse.csr_array, Floats]:
-    """A row of weights on the points for each target, and the variance that they leave."""
+def _kriging_weights(
+    kernel: FlatKernel, points: Floats, noise: Floats, targets: Floats, neighbours: Ints
+) -> tuple[Floats, Floats]:
+    """Each target's weights on its neighbours, and the variance that they leave."""
     weights = np.empty(neighbours.shape)
     variance = np.empty(len(targets))
 
@@ -68,34 +65,48 @@ def _krige(
         conditionals.krige(kernel, points, noise, asked, near, weights[part], variance[part])
 
     in_parallel(solve, len(targets), 4 * _SETS_AT_ONCE)
+    return weights, variance
+
+
+def _krige(
+    kernel: FlatKernel, points: Floats, noise: Floats, targets: Floats, neighbours: Ints
+) -> tuple[sparse.csr_array, Floats]:
+    """The same, with the weights as a matrix over all the points."""
+    weights, variance = _kriging_weights(kernel, points, noise, targets, neighbours)
     starts = np.arange(len(targets) + 1, dtype=np.int32) * neighbours.shape[1]
     entries = (weights.ravel(), np.maximum(neighbours, 0).ravel(), starts)
     return sparse.csr_array(entries, shape=(len(targets), len(points))), variance
 
 
-def _krige_all(
-    kernel: Kernel,
-    points: Floats,
-    noise: Floats,
-    targets: Floats,
-    neighbours: Ints,
-    jitter: float = JITTER,
-) -> tuple[sparse.csr_array, Floats]:
-    flat = conditionals.flatten(kernel, points.shape[1], jitter)
-    return _krige(flat, points, noise, targets, neighbours)
-
-
 class SparseFactor:
-    """K + D as the weights B (m, m) and the variances d (m,) of the sites' conditionals."""
+    """K + D as B, each site's weights on its `earlier` neighbours, and the variances d."""
 
-    def __init__(self, weights: sparse.csr_array, variance: Floats) -> None:
+    def __init__(self, earlier: Ints, weights: Floats, variance: Floats) -> None:
+        self.earlier = earlier
         self.weights = weights
         self.variance = variance
         self.log_determinant = float(np.sum(np.log(variance)))
 
     def solve(self, values: Floats) -> Floats:
-        innovation = ((values - self.weights @ values).T / self.variance).T
-        return innovation - self.weights.T @ innovation
+        columns = np.ascontiguousarray(values.reshape(len(values), -1), float)
+        solved = _precision_times(self.earlier, self.weights, self.variance, columns)
+        return solved.reshape(values.shape)
+
+
+@compiled
+def _precision_times(earlier: Ints, weights: Floats, variance: Floats, values: Floats) -> Floats:
+    """(I - B)' diag(1 / d) (I - B) values. A sparse matrix would need a copy of `earlier`."""
+    result = np.zeros_like(values)
+    for site in range(len(values)):
+        for column in range(values.shape[1]):
+            innovation = values[site, column]
+            for k in range(weights.shape[1]):
+                innovation -= weights[site, k] * values[max(earlier[site, k], 0), column]
+            innovation /= variance[site]
+            result[site, column] += innovation
+            for k in range(weights.shape[1]):
+                result[max(earlier[site, k], 0), column] -= weights[site, k] * innovation
+    return result
 
 
 @dataclass(frozen=True)
@@ -120,18 +131,18 @@ class VecchiaProcess(Component):
         points = np.ascontiguousarray(self.points[keep])
         return Tree(points, metric), points, self.noise[keep], self.values[keep]
 
-    def predict(self, points: Floats) -> tuple[Floats, Floats]:
-        tree, known, noise, values = self._informative
-        flat = conditionals.flatten(self.kernel, points.shape[1], self.jitter)
-        mean, variance = np.empty((2, len(points)))
+    @cached_property
+    def _flat(self) -> FlatKernel:
+        return conditionals.flatten(self.kernel, self.points.shape[1], self.jitter)
 
+    def predict(self, points: Floats) -> tuple[Floats, Floats]:
+        tree = self._informative[0]
+        mean, variance = np.empty((2, len(points)))
         order = tree.query_order(points)
 
         def solve(some: slice) -> None:
             part = order[some]
-            neighbours = tree.nearest(points[part], self.reach, gap=self.gap)
-            weights, kriging = _krige(flat, known, noise, points[part], neighbours)
-            found = weights @ values
+            found, kriging = self.krige(points[part])
             mean[part] = found[:, 0]
             variance[part] = kriging + np.sum(found[:, 1:] ** 2, axis=1)
 
@@ -156,7 +167,7 @@ class VecchiaProcess(Component):
         """The prediction from each column of the values, (n, 1 + p), and the kriging variance."""
         tree, known, noise, values = self._informative
         neighbours = tree.nearest(points, self.reach, gap=self.gap)
-        weights, variance = _krige_all(self.kernel, known, noise, points, neighbours, self.jitter)
+        weights, variance = _krige(self._flat, known, noise, points, neighbours)
         return weights @ values, variance
 
     def covariance(self, points: Floats, weights: Weights) -> Floats:
@@ -185,7 +196,7 @@ class VecchiaProcess(Component):
         neighbours = np.column_stack([sites, np.where(earlier < 0, -1, earlier + len(known))])
         every = np.vstack([known, points])
         noise = np.r_[noise, np.zeros(len(points))]
-        weights, variance = _krige_all(self.kernel, every, noise, points, neighbours, self.jitter)
+        weights, variance = _krige(self._flat, every, noise, points, neighbours)
         shared = weights[:, : len(known)] @ values[:, 1:]
         order = np.argsort(own.rank)
         among = sparse.tril(weights[:, len(known) :][order][:, order], -1)
@@ -199,7 +210,6 @@ class _Pairs(NamedTuple):
     observer: Ints  # of each row
     pair: Ints  # of each row
     first: Ints  # a row of each pair
-    points: Floats  # of each pair
 
 
 class Vecchia(Solver):
@@ -285,8 +295,9 @@ class Vecchia(Solver):
 
     def factorise(self, kernel: Kernel, noise: Floats) -> SparseFactor:
         earlier = self._all_sets(kernel)[:, :-1]
-        weights, variance = _krige_all(kernel, self.points, noise, self.points, earlier)
-        return SparseFactor(weights, variance + noise)
+        flat = conditionals.flatten(kernel, self.points.shape[1])
+        weights, variance = _kriging_weights(flat, self.points, noise, self.points, earlier)
+        return SparseFactor(earlier, weights, variance + noise)
 
     def score(self, kernel: Kernel, noise: Floats, values: Floats, sample: bool = False) -> Score:
         if sample:
@@ -305,7 +316,7 @@ class Vecchia(Solver):
             )
             return value, *slopes
 
-        value, *slopes = zip(*in_parallel(solve, len(sets), 2 * _SETS_AT_ONCE), strict=True)
+        value, *slopes = zip(*in_parallel(solve, len(sets), _SETS_AT_ONCE), strict=True)
         gradient = conditionals.gradient_of(kernel, flat, *(np.sum(s, axis=0) for s in slopes))
         slope = np.zeros(len(noise))
         _scatter(sets, by_noise, slope)
@@ -321,10 +332,11 @@ class Vecchia(Solver):
         metric = self._prepared(kernel)
         if self._pairs is None or not np.array_equal(self._pairs.observer, observer):
             pair, first = pairs(observer, self.site)
-            self._pairs = _Pairs(observer, pair, first, self.points[self.site[first]])
+            self._pairs = _Pairs(observer, pair, first)
             self._sets.pop("others", None)
         if "others" not in self._sets:
-            _, _, first, points = self._pairs
+            first = self._pairs.first
+            points = self.points.take(self.site[first], axis=0)
             who = observer[first]
             found = None
             if (stations := self.stations) is not None:
@@ -340,7 +352,8 @@ class Vecchia(Solver):
 
     def nearest_others(self, kernel: Kernel, observer: Ints, count: int) -> Ints:
         known, found = self._other_observers(kernel, observer)
-        return np.r_[known.first, -1].astype(np.int32)[found[:, :count]][known.pair]
+        rows = np.r_[known.first, -1].astype(np.int32)
+        return rows[found[:, :count]].take(known.pair, axis=0)
 
     def leave_out(self, solution: Solution) -> LeaveOut:
         """Krige each observer's sites from the nearest values of other observers."""
@@ -348,12 +361,12 @@ class Vecchia(Solver):
         observer = solution.sites.rows.observer
         known, neighbours = self._other_observers(kernel, observer)
         pair = known.pair
-        points = known.points
-        who = observer[known.first]
+        site = self.site[known.first]
         precision, information = solution.natural_parameters(pair)
         noise = 1 / (precision + 1 / IGNORED**2)
         values = information * noise
-        flat = conditionals.flatten(kernel, points.shape[1])
+        flat, points = conditionals.flatten(kernel, self.points.shape[1]).narrowed(self.points)
+        points = points.take(site, axis=0)  # an observer's neighbours then lie in runs
         mean, variance = np.empty((2, len(points)))
 
         def solve(part: slice) -> None:
@@ -361,7 +374,8 @@ class Vecchia(Solver):
             mean[part] = weights @ values
 
         in_parallel(solve, len(points), 4 * _SETS_AT_ONCE)
-        shared = _shared_fraction(kernel, points, who, variance)[who] * variance
+        who = observer[known.first]
+        shared = _shared_fraction(kernel, self.points, site, who, variance)[who] * variance
         return LeaveOut(mean[pair], variance[pair], shared[pair])
 
 
@@ -383,7 +397,9 @@ def _thinned(importance: Floats, count: int) -> tuple[Ints, Floats]:
     return kept, 1 / chance[kept]
 
 
-def _shared_fraction(kernel: Kernel, points: Floats, who: Ints, variance: Floats) -> Floats:
+def _shared_fraction(
+    kernel: Kernel, points: Floats, site: Ints, who: Ints, variance: Floats
+) -> Floats:
     """How alike the errors at an observer's sites are, judged on random pairs of those sites.
 
     Errors at two sites differ by no more than the field does between them.
@@ -396,8 +412,8 @@ def _shared_fraction(kernel: Kernel, points: Floats, who: Ints, variance: Floats
     b = (a + rng.integers(1, np.maximum(count[asked], 2))) % count[asked]
     a = a + start[asked]
     b = b + start[asked]
-    change = kernel.diagonal(points[a]) + kernel.diagonal(points[b])
-    change -= 2 * kernel.paired(points[a], points[b])
+    here, there = points[site[a]], points[site[b]]
+    change = kernel.diagonal(here) + kernel.diagonal(there) - 2 * kernel.paired(here, there)
     alike = np.clip(1 - change / (variance[a] + variance[b]), 0, 1)
     return means(asked, alike, count=len(count))
 

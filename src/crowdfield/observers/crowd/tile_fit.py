@@ -28,7 +28,6 @@ def conclude_tile(
 ) -> TileFit:
     state = tile.state
     field = tile.field.with_kernel(kernel)
-    rows = corrected_rows(state, parameters)
     residuals = Residuals(state, parameters)
     scatter = ground.scatter(residuals, diagnosis.verdict == "ok")
     inflation = _inflation(state.data, kernel)
@@ -36,6 +35,7 @@ def conclude_tile(
     readings = _estimates(residuals, scatter, inflation)
     faults = episodes(residuals, diagnosis)
     del residuals  # it caches many arrays, and the posterior needs the room
+    rows = corrected_rows(state, parameters)
     return TileFit(
         posterior=_posterior(Tile(state, field), rows, scatter, inflation),
         kernel=field.kernel,
