@@ -119,5 +119,6 @@ class Collapsed:
 def indicator(codes: Ints, count: int) -> sparse.csr_array:
     """A column of effects for each code. A negative code has none."""
     has = codes >= 0
-    entries = (np.ones(has.sum()), codes[has], np.r_[0, np.cumsum(has)])
+    starts = np.r_[0, np.cumsum(has)].astype(np.int32)
+    entries = (np.ones(starts[-1]), codes[has].astype(np.int32), starts)
     return sparse.csr_array(entries, shape=(len(codes), count))

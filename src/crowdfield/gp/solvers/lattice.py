@@ -11,7 +11,9 @@ from crowdfield.gp.solvers.jit import compiled
 from crowdfield.gp.solvers.tree import Tree
 from crowdfield.threads import in_parallel
 
-_LISTED = 4  # times the neighbours wanted, so that gaps rarely exhaust the list
+# A list is about as long as a record, and within these multiples of the neighbours wanted. Gaps
+# then rarely exhaust it, and it costs little beside the readings.
+_LISTED = (4, 16)
 _EMPTIEST = 4  # cells of the table of stations by steps, for each reading
 _ROWS_AT_ONCE = 2**14
 
@@ -39,7 +41,8 @@ def nearest_on_lattice(
     cells = np.repeat(stations, len(lags), axis=0)
     cells[:, time] = np.tile(lags, len(first))
     tree = Tree(cells, metric, np.repeat(owner[first], len(lags)))
-    listed = tree.nearest(stations, [_LISTED * count], other_than=owner[first])
+    length = count * int(np.clip(steps // count, *_LISTED))
+    listed = tree.nearest(stations, [length], other_than=owner[first])
     whose = listed // len(lags)
     lag = lags[listed % len(lags)]
     found = np.full((len(points), count), -1, np.int32)

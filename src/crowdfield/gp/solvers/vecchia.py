@@ -270,6 +270,7 @@ class Vecchia(Solver):
         if "all" not in self._sets:
             sets = self._earlier(kernel, lambda tree: tree.order, apart=False)
             self._sets["all"] = sets[np.argsort(sets[:, -1])]
+            self._tree = None  # it is large, and has done its work
         return self._sets["all"]
 
     def _sampled_sets(self, kernel: Kernel, noise: Floats, values: Floats) -> tuple[Ints, Floats]:

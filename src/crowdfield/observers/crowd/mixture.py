@@ -39,7 +39,7 @@ _NOISY = 4.0  # an observer is noisy above this multiple of its group's noise va
 _FLAT = 1e8  # the variance that stands for a flat prior
 _NO_EPISODE = 30.0  # nats that rule out a searched fault where the search found nothing
 _UNDERFLOW = -60  # log weights are cut here, since denormal numbers are slow
-_OBSERVERS_AT_ONCE = 512  # so that the arrays stay in the cache
+_OBSERVERS_AT_ONCE = 1024  # more leave the cache, and with fewer the threads wait for each other
 
 
 class Responsibilities(NamedTuple):
