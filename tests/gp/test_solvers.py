@@ -214,6 +214,15 @@ def test_a_tree_that_is_built_in_many_parts_finds_what_scipy_finds():
     np.testing.assert_array_equal(found, KDTree(points).query(untied(points[::100]), 3)[1])
 
 
+def test_a_query_finds_the_same_neighbours_whatever_was_asked_before_it():
+    rng = np.random.default_rng(6)
+    tree = Tree(rng.normal(size=(900, 2)), np.ones(2), rng.integers(0, 3, 900))
+    walk = np.cumsum(rng.normal(0, 0.05, (200, 2)) * (rng.random((200, 1)) < 0.8), axis=0)
+    rules = np.column_stack([rng.choice([4, 60, 900], 200), rng.integers(0, 2, 200)])
+    alone = [tree.nearest(walk[[k]], [9, 3], *rules[[k]].T, gap=0.3)[0] for k in range(200)]
+    np.testing.assert_array_equal(tree.nearest(walk, [9, 3], *rules.T, gap=0.3), alone)
+
+
 def test_results_do_not_depend_on_the_thread_count(monkeypatch):
     points, site, rows = problem(2, sites=3000, count=3000)
     results = []

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from crowdfield.arrays import Floats, untied
+from crowdfield.threads import thread_count
 
 _CONSULTED = 8  # sites, for each point
 _REACH = 3.0  # kernel lengths, over which the sites' say falls by a factor of e
@@ -22,7 +23,8 @@ class LocalScale:
 
     def __call__(self, points: Floats) -> Floats:
         ranks = np.arange(min(_CONSULTED, len(self.points))) + 1
-        distance, near = self._tree.query(untied(self._scaled(points)), ranks)
+        queries = untied(self._scaled(points))
+        distance, near = self._tree.query(queries, ranks, workers=thread_count())
         say = np.exp(-distance.mean(axis=1) / _REACH)
         # A site's weight reaches zero as it drops out of the nearest, so there are no edges.
         weight = distance[:, -1:] - distance + 1e-9

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from crowdfield.arrays import Floats, Ints, untied
+from crowdfield.arrays import TINY, Floats, Ints, untied
 from crowdfield.gp.solvers.jit import compiled
 from crowdfield.threads import in_parallel
 
@@ -184,11 +184,15 @@ def _search(
     for q in range(len(queries)):
         first = 0
         limit = before[q]
+        reach = np.inf
+        if q and before[q] >= before[q - 1] and barred[q] == barred[q - 1]:
+            reach = _reach(queries[q], queries[q - 1], best[counts[0] - 1])
         for wanted in counts:
             last = first + wanted - 1
             for slot in range(first, last + 1):
-                best[slot] = np.inf
+                best[slot] = np.inf if first else reach
                 found[q, slot] = _NOBODY
+            free = first  # the first slot that is empty, or else the last
             stack[0] = 1
             gaps[0] = 0.0
             height = 1
@@ -226,7 +230,8 @@ def _search(
                         taken |= found[q, slot] == order[i]
                     if taken:
                         continue
-                    slot = last
+                    slot = free
+                    free = min(free + 1, last)
                     while slot > first and best[slot - 1] > distance:
                         best[slot] = best[slot - 1]
                         found[q, slot] = found[q, slot - 1]
@@ -236,3 +241,15 @@ def _search(
             first = last + 1
             if best[0] >= gap * gap * best[counts[0] - 1] or not gap:
                 limit = limit // 8
+
+
+@compiled
+def _reach(query: Floats, previous: Floats, farthest: float) -> float:
+    """A squared distance from `query` that holds all the neighbours of the previous one.
+
+    `farthest` is the largest of their squared distances from it. No search need go beyond this.
+    """
+    moved = 0.0
+    for c in range(len(query)):
+        moved += (query[c] - previous[c]) ** 2
+    return float((np.sqrt(farthest) + np.sqrt(moved)) ** 2 * (1 + 1e-9) + TINY)

@@ -1,0 +1,24 @@
+"""How long the command line takes to write a fit's model, tables, map and report, beside the fit.
+
+python benchmarks/outputs.py READINGS REFERENCE
+"""
+
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import crowdfield
+from crowdfield.cli.folder import results_folder
+from crowdfield.cli.inputs import Inputs
+
+if __name__ == "__main__":
+    readings, reference = sys.argv[1:]
+    with tempfile.TemporaryDirectory() as path:
+        start = time.perf_counter()
+        fit = crowdfield.fit(readings, reference=reference)
+        fitted = time.perf_counter()
+        with results_folder(Path(path), {}, Inputs([readings], {}, {})) as folder:
+            files = folder.write(fit, progress=False)["files"]
+        written = time.perf_counter()
+    print(f"The fit took {fitted - start:.1f} s, and its files {written - fitted:.1f} s: {files}")
