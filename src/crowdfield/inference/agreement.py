@@ -41,12 +41,12 @@ def through_the_crowd(data: Observations, fit: ModelFit, truth: Calibrated) -> p
 
 
 def with_own_comparisons(table: pd.DataFrame, pairs: pd.DataFrame) -> pd.DataFrame:
-    """An observer that stood beside a monitor is measured by its line on that monitor.
+    """The table, with bias and gain from a direct regression for observers beside a monitor.
 
     `pairs` is from `beside_monitors`. The line holds wherever the observer goes afterwards.
     """
     table = table.copy()
-    reach = Z95 * np.array([0, -1, 1])
+    scores = Z95 * np.array([0, -1, 1])  # of the estimate and its two limits
     for observer, own in pairs.groupby("observer"):
         reference = own["reference"].to_numpy()
         if len(own) < FEWEST_PAIRS:
@@ -56,9 +56,9 @@ def with_own_comparisons(table: pd.DataFrame, pairs: pd.DataFrame) -> pd.DataFra
         bias, gain = line.coefficients - [reference.mean(), 0]
         bias_sd, gain_sd = np.sqrt(np.diag(line.covariance) + TINY)
         label = table.index[observer]
-        table.loc[label, _BIAS] = bias + bias_sd * reach
+        table.loc[label, _BIAS] = bias + bias_sd * scores
         if np.ptp(reference) > 0:
-            table.loc[label, _GAIN] = gain + gain_sd * reach
+            table.loc[label, _GAIN] = gain + gain_sd * scores
     return table
 
 

@@ -17,7 +17,7 @@ _EXACT = 1e-12  # the variance of a gold item
 _REACH = 2.0  # sds of the estimates, beyond which the bends stay level
 _FARTHEST = 3.0  # sds beyond a limit, at which an estimate is as good as on it
 _BISECTIONS = 30
-_LATENT = np.linspace(-10, 10, 401)  # on the crowd's working scale
+_LATENT = np.linspace(-10, 10, 401)  # a grid on the crowd's working scale, to invert the curve
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class GoldCurve:
         return float(1 + self.coefficients[1] / self.spread)
 
     def design(self, x: Floats) -> Floats:
-        """(n, 4): one, the standard score, and its second and third Hermite polynomials."""
+        """(n, 4): one, the standard score, and a quadratic and a cubic in that score, bounded."""
         seen = (np.clip(x, self.lowest, self.highest) - self.centre) / self.spread
         t = _REACH * np.tanh(seen / _REACH)
         line = (x - self.centre) / self.spread
@@ -76,17 +76,19 @@ class GoldCurve:
 class _Parts(NamedTuple):
     mean: Floats
     of_crowd: Floats  # the factor on the crowd's own error
-    shared: Floats  # (n, 4): loadings on the error of the curve
+    shared: Floats  # (n, 4): loadings on the error of the curve's coefficients
     own: Floats  # the sd of the rest, which is each item's own
     variance: Floats
 
 
 @dataclass(frozen=True)
 class Anchored(Component):
+    """Gold items are known exactly, and the rest are the crowd's estimates through `curve`."""
+
     crowd: Posterior
     curve: GoldCurve
     items: Floats  # the numbers of the gold items, ascending
-    values: Floats
+    values: Floats  # theirs, on the working scale of `curve.target`
 
     def predict(self, points: Floats) -> tuple[Floats, Floats]:
         parts = self._parts(points)

@@ -5,8 +5,9 @@
 m is the crowd's mean and e its residual. h is the `Basis`, and q holds the contrasts: parts of m
 that may not be wholly real. u, d and w are those of `discrepancy`, and n is white.
 
-As far as the references saw the crowd's variance v, they have measured how much of it is
-real, and that is a term of d. The rest, k^2 = 1 - min(v, seen) / v, counts in full, at the gain g.
+Let v be the crowd's variance, and `seen_variance` a high quantile of v at the references.
+Up to that size the references measure the crowd's error, as a term of d. Nothing checks the excess,
+so it counts in full, at the gain g: k^2 = 1 - min(v, seen_variance) / v.
 """
 
 from dataclasses import dataclass, replace
@@ -33,7 +34,7 @@ from crowdfield.inference.correction import Basis, Correction
 from crowdfield.inference.discrepancy import JITTER, Process, interpolation
 from crowdfield.inference.swings import Swings
 
-NEAR = 0.05  # of the places' spread: the reach of what is a site's own
+NEAR = 0.05  # the correlation length of a site's own error, as a share of the places' spread
 _POINTS_AT_ONCE = 8192
 
 
@@ -58,12 +59,12 @@ class CrowdView(NamedTuple):
         return self.covariates[:, 0]
 
     def inputs(self, basis: Basis, seen_variance: float) -> Floats:
-        """The kernels' points: the crowd's own, then its sd and its level as far as were seen."""
+        """(n, d + 2): the points, then the crowd's sd and level, capped as the references saw."""
         sd = np.sqrt(np.minimum(self.variance / seen_variance, 1))
         return np.column_stack([self.points, sd, self.loudness(basis)[:, 0]])
 
     def loudness(self, basis: Basis) -> Floats:
-        """(n, 2): a broken line in the level, of which the log amplitude is a multiple."""
+        """(n, 2): the covariates of log w, which are the centred level and its absolute value."""
         rise = np.clip(self.level, *basis.well_seen[:, 0]) - basis.centre[0]
         return np.column_stack([rise, np.abs(rise)])
 
@@ -75,13 +76,13 @@ class Calibrated(Component):
     swings: Swings
     basis: Basis
     seen_variance: float
-    lasting: Kernel
+    lasting: Kernel  # of u
     places: Floats  # (S, d + 2), at which u is among the weights
     weights: Floats  # on the basis, the contrasts and the places
-    root: Floats  # of their covariance
-    passing: Process
+    root: Floats  # R, where R R' is their covariance
+    passing: Process  # d
     carried: float  # the share of the components' weights that holds away from the places
-    amplitude: Floats
+    amplitude: Floats  # (2,): the coefficients of log w
     nugget: float  # the variance of n
 
     @cached_property
@@ -155,14 +156,15 @@ class Calibrated(Component):
         return replace(self.passing, values=self.passing.values[:, :1])
 
     def _terms(self, view: CrowdView) -> tuple[Floats, list[Source]]:
+        """The mean of the equation above, and the independent parts of its error."""
         inputs = view.inputs(self.basis, self.seen_variance)
-        place, first = number(*inputs[:, self._lasting_columns].T)
-        lasting = interpolation(self.lasting, self.places, inputs[first])[place]
         columns = self._lasting_columns
+        place, first = number(*inputs[:, columns].T)
+        lasting = interpolation(self.lasting, self.places, inputs[first])[place]
         distance = cdist(inputs[first][:, columns], self.places[:, columns]).min(axis=1)
         share = self.carried + (1 - self.carried) * np.exp(-distance[place, None] / NEAR)
-        components, quick = np.split(view.contrasts, [len(self.crowd.components) - 1], axis=1)
-        design = np.column_stack([self.basis(view.covariates), share * components, quick, lasting])
+        components, swings = np.split(view.contrasts, [len(self.crowd.components) - 1], axis=1)
+        design = np.column_stack([self.basis(view.covariates), share * components, swings, lasting])
         amplitude = np.exp(view.loudness(self.basis) @ self.amplitude)
         kriged, passing_variance = self.passing.krige(inputs)
         loadings = design @ self.root - amplitude[:, None] * kriged[:, 1:]

@@ -32,17 +32,17 @@ _OWN_SHARE = 2.0  # that share varies from place to place by this many times its
 _SWING_SD = 0.05  # of the share of a swing that is not real
 _UNRELATED_SWING_SD = 0.5  # added where the level and the references do not move together
 _LEAST_NOISE = 0.02  # a monitor's sd, as a share of the spread of the references' values
-_PRIOR_REFERENCES = 3  # that vouch for the crowd's own variance as the size of the gaps
+_PRIOR_REFERENCES = 3  # the weight of the crowd's variance in the gaps' prior size, in references
 _RELATED = 0.4  # a squared rank correlation, at which the gain has two thirds of its freedom
-_LEAST_FREEDOM = 0.01
+_LEAST_FREEDOM = 0.01  # the least share of its usual prior sd that the gain keeps
 _FOLDS = 5
 _MOST_CHECKED = 4000  # references, in all the folds together
 
 # The centres of the priors. Lengths are in the places' spread, or in references' intervals.
 _SHARE = 0.15  # of the gaps' variance, for each term
-_NOISE_SHARE = 0.05
-_REGIONAL = 1.0
-_PASSES_IN = 1.5
+_NOISE_SHARE = 0.05  # of the gaps' variance, for a monitor's noise
+_REGIONAL = 1.0  # the length of a regional error
+_PASSES_IN = 1.5  # the length in time of a passing error
 _APART = 0.01  # items are numbered, and at this length no two are alike
 
 
@@ -62,6 +62,7 @@ class Calibration(NamedTuple):
 def calibrate(
     crowd: Posterior, kernel: Kernel, data: Observations, pairing: Pairing
 ) -> Calibration:
+    """The truth's posterior given the crowd's and the references, with a check of its intervals."""
     conditions = Conditions.of(data, kernel)
     swings = Swings.of(crowd, data)
     view = _over_intervals(CrowdView.at(crowd, conditions, swings, pairing.points), pairing, data)
@@ -73,7 +74,8 @@ def calibrate(
     gain, freedom = _gain_prior(view.level, truth, place)
     components, quick = np.split(view.contrasts, [len(crowd.components) - 1], axis=1)
     contrasts = [Block(column[:, None], _COMPONENT_SD, learned=True) for column in components.T]
-    # Swings that the references do not follow are the crowd's own, as far as they could be seen.
+    # If the references do not follow the level, its swings may be the crowd's own error. That is
+    # weaker evidence when each reference is a mean over many steps.
     swing_sd = _SWING_SD + _UNRELATED_SWING_SD * (1 - freedom) / pairing.steps
     gaps = Gaps(
         y=truth - view.level - (gain - 1) * (view.level - basis.centre[0]),
@@ -112,7 +114,7 @@ class _Model:
         solution = discrepancy.solve(gaps, hyper)
         weights = solution.weights.copy()
         weights[GAIN] += self.gain - 1
-        # Noise that no monitor states cannot be told from the ground's own detail, so it counts.
+        # Unstated noise cannot be told from the truth's fine detail, so it becomes the nugget.
         estimated = (hyper.noise[gaps.monitor] + gaps.least_noise) * np.isnan(gaps.stated)
         return Calibrated(
             crowd=self.crowd,
@@ -167,16 +169,20 @@ def _gain_prior(level: Floats, truth: Floats, place: Ints) -> tuple[float, float
     If the level varies at each place only by the crowd's own error, a free gain would go to zero
     and flatten the map. So the gain is free only as far as the two sides move together there. The
     centre is the ratio of their spreads, and gives way to one as they become unrelated.
+
+    With r^2 the squared rank correlation, mostly that within places, the share is
+    f = 1 - exp(-(r^2 / `_RELATED`)^2). With R the correlation over all the references, the centre's
+    size is the ratio to the power f + (1 - f) R^4.
     """
     overall = _rank_correlation(level, truth) * np.sqrt(max(1 - 2 / len(level), 0))
     within = _rank_correlation(*(side - means(place, side)[place] for side in (level, truth)))
     repeats = len(place) - place.max() - 1
     related = (repeats * within**2 + overall**2) / (repeats + 1)
     freedom = 1 - np.exp(-((related / _RELATED) ** 2))
-    belief = freedom + (1 - freedom) * overall**4
+    power = freedom + (1 - freedom) * overall**4
     ratio = (robust_sd(truth) or 1.0) / (robust_sd(level) or 1.0)
-    sign = 1.0 if overall >= 0 else 1 - 2 * belief
-    return float(sign * ratio**belief), float(freedom)
+    sign = 1.0 if overall >= 0 else 1 - 2 * power
+    return float(sign * ratio**power), float(freedom)
 
 
 def _rank_correlation(first: Floats, second: Floats) -> float:
@@ -239,9 +245,9 @@ def _check(model: _Model, gaps: Gaps, view: CrowdView, truth: Floats, space: Spa
         return None
     checked = spaced(count, _MOST_CHECKED)
     held = 0
-    for turn in np.unique(fold[checked]):
-        out = checked[fold[checked] == turn]
-        rest = model.given(gaps.take(np.flatnonzero(fold != turn)))
+    for left_out in np.unique(fold[checked]):
+        out = checked[fold[checked] == left_out]
+        rest = model.given(gaps.take(np.flatnonzero(fold != left_out)))
         mean, variance = rest.given(CrowdView(*(column[out] for column in view)))
         reach = Z95 * np.sqrt(variance + np.nan_to_num(gaps.stated[out]))
         held += int(np.sum(np.abs(truth[out] - mean) <= reach))

@@ -43,6 +43,7 @@ def beside_monitors(
         duration = np.median(end[of_monitor] - begins)
         slack = _LATE_STAMP * np.minimum(gap[rows], duration)
         since = stamps[rows] + slack
+        # A reading overlaps the monitor's intervals from `first` up to, but not including, `stop`.
         first = np.searchsorted(np.maximum.accumulate(end[of_monitor]), since, "right")
         stop = np.searchsorted(begins, since + np.maximum(gap[rows] - duration, 0), "right")
         met = stop > first

@@ -20,7 +20,7 @@ from crowdfield.observers.fault_table import lasting_faults
 from crowdfield.progress import Announce
 from crowdfield.threads import one_blas_thread
 
-_BELIEVED = 0.1  # a reading's weight
+_BELIEVED = 0.1  # the weight above which a reading may set the transform's ceiling
 
 
 def conclude(

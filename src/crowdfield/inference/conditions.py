@@ -10,9 +10,9 @@ from crowdfield.arrays import TINY, Floats, means, sums, untied
 from crowdfield.gp.kernels import Kernel
 from crowdfield.observers.base import Observations
 
-_CONSULTED = 6  # sites, for each point
+_CONSULTED = 6  # the nearest sites, from which each point is interpolated
 _AT_A_SITE = 1e-3  # of the furthest one's distance; it bounds the weight of a site at the point
-_ORDINARY = (0.002, 0.998)  # quantiles, beyond which a condition is merely extreme
+_ORDINARY = (0.002, 0.998)  # quantiles, to which each condition is clipped
 _SAME_STEP_FIRST = 10.0  # one step is this many times as far as the kernel's shortest length
 
 
@@ -49,7 +49,10 @@ class Conditions:
         return KDTree(self.points * self.metric, balanced_tree=False, compact_nodes=False)
 
     def __call__(self, points: Floats) -> Floats:
-        """(n, k), by inverse distance. A weight reaches zero as its site leaves the nearest."""
+        """(n, k), by inverse distance.
+
+        Weights fall to zero at the first site that is left out, so the result is continuous.
+        """
         if not self.names:
             return np.zeros((len(points), 0))
         ranks = np.arange(min(_CONSULTED + 1, len(self.points))) + 1

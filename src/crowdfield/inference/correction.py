@@ -19,10 +19,10 @@ import numpy as np
 from crowdfield.arrays import Floats
 
 _WELL_SEEN = (0.01, 0.99)  # quantiles of a covariate, beyond which its effect is level
-GAIN = 1  # the position of d among the columns, and among the blocks
-TURNS = 2  # that of the level's turns among the blocks
+GAIN = 1  # the position of d, both among the columns of h and among its blocks
+TURNS = 2  # the position of the turns of B(m) among the blocks
 _KNOTS = (0.16, 0.5, 0.84)  # quantiles at which a broken line may turn
-_LEAST_SPREAD = 0.02  # of the level that the references saw; the readings' own is one
+_LEAST_SPREAD = 0.02  # of the level at the references; the readings' spread is one
 
 # The prior sds of the coefficients, on the working scale, for a gain of one.
 _OFFSET_SD = 100.0
@@ -88,12 +88,12 @@ class Basis:
         return blocks
 
     def _turns(self, values: Floats, k: int) -> Floats:
-        """Each points away from the middle, so that all are zero at the usual conditions."""
+        """(n, 3): a hinge at each knot of covariate k. All are zero at its median."""
         low, middle, high = values - self.knots[:, [k]]
         return np.column_stack([np.minimum(low, 0), np.abs(middle) / 2, np.maximum(high, 0)])
 
     def _level_turns(self, level: Floats) -> Floats:
-        """Peaks are few and matter most, so they have a turn of their own."""
+        """(n, 4): the level's hinges, with one more for peaks, which are few and matter most."""
         held = np.clip(level, self.well_seen[0, 0], self.seen[1, 0])
         peaks = np.maximum(held - (self.knots[-1, 0] + self.well_seen[1, 0]) / 2, 0)
         return np.column_stack([self._turns(held, 0), peaks]) / self.spread[0]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from crowdfield.arrays import spaced
+from crowdfield.arrays import Floats, spaced
 from crowdfield.figures import figure
 from crowdfield.gp.candidates import STEP_MEAN
 from crowdfield.gp.clock import duration
@@ -23,6 +23,7 @@ _SHAPES = {
     "squared_exponential": "squared exponential",
 }
 _MOST_FEATURES_NAMED = 5
+_POINTS_AVERAGED = 100  # over which a feature's effect is averaged
 
 
 def kernel_lines(kernel: Kernel, space: Space, transform: Transform) -> dict[str, str]:
@@ -49,11 +50,12 @@ def _lengths(factor: Factor, space: Space) -> str:
         unit = " km" if space.places.geographic else " (units of x, y)"
         if len(lengths) == 1:
             return f"{shape} over {figure(lengths[0] * scale)}{unit}"
+        # Lengths along the axes and the two diagonals add up to one quadratic form, an ellipse.
         east, north, *_, rising, falling = lengths**-2.0
         both = (rising + falling) / 2
         skew = (rising - falling) / 2
         roughness, axes = np.linalg.eigh([[east + both, skew], [skew, north + both]])
-        (long, short) = scale / np.sqrt(roughness)
+        long, short = scale / np.sqrt(roughness)
         bearing = np.degrees(np.arctan2(*axes[:, 0])) % 180
         along = f"{figure(long)}{unit} along bearing {bearing:.0f}°"
         return f"{shape} over {along}, {figure(short)} across"
@@ -72,7 +74,7 @@ def feature_lines(posterior: Posterior, data: Observations) -> dict[str, str]:
     """How the truth on a map changes with each feature, on average over the places."""
     space = data.space
     lines = {}
-    points = data.points[spaced(len(data.points), 100)]
+    points = data.points[spaced(len(data.points), _POINTS_AVERAGED)]
     for k, name in enumerate(space.feature_names if space.place else ()):
         step = 0.5 * np.eye(space.width)[space.features[k]]
         low, high = (
@@ -83,12 +85,17 @@ def feature_lines(posterior: Posterior, data: Observations) -> dict[str, str]:
     return lines
 
 
+def calibration_line(of_crowd: Floats, corrected: Floats) -> str:
+    pairs = zip(of_crowd, corrected, strict=True)
+    return "; ".join(f"the crowd's {figure(a)} is {figure(b)}" for a, b in pairs)
+
+
 def correction_lines(truth: Calibrated, data: Observations) -> dict[str, str]:
+    """What the references make of a low, a middling and a high level, and of each condition."""
     back = data.transform.unbounded
     correction = truth.correction
     levels = np.quantile(data.y, [0.1, 0.5, 0.9])
-    pairs = zip(back(levels), back(correction(levels)), strict=True)
-    lines = {"calibration": "; ".join(f"the crowd's {figure(a)} is {figure(b)}" for a, b in pairs)}
+    lines = {"calibration": calibration_line(back(levels), back(correction(levels)))}
     for k, name in enumerate(truth.conditions.names, start=1):
         covariates = truth.basis.usual(levels[[1, 1]])
         covariates[:, k] = truth.basis.well_seen[:, k]

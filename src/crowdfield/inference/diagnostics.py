@@ -8,12 +8,15 @@ from scipy.spatial import KDTree
 
 from crowdfield.arrays import Flags, Floats, means, spaced, sums
 from crowdfield.gp.hyperparameters import LENGTHS, VARIANCES
-from crowdfield.gp.kernels import Kernel
+from crowdfield.gp.kernels import Kernel, Term
 from crowdfield.observers.base import Observations
 
-_CLEAR_PATTERN = 0.45  # a rank correlation with the neighbours
-_BEYOND_CHANCE = 2.1  # its standard score
-_JUDGED = 20_000  # readings, at most
+_CLEAR_PATTERN = 0.45  # a rank correlation with the neighbours that always counts as a pattern
+_BEYOND_CHANCE = 2.1  # the standard score at which a weaker correlation counts
+_JUDGED = 20_000  # sites, roughly, in the steps that are searched for a pattern
+_FEWEST_PLACES = 10  # with fewer, a pattern is assumed
+_NEAR_BOUND = 1.1  # a parameter within this factor of a bound has ended on it
+_NEGLIGIBLE = 0.01  # a term's variance, up to which its lengths do not matter
 
 
 def fit_warnings(data: Observations, kernel: Kernel, converged: bool, sound: Flags) -> list[str]:
@@ -31,19 +34,28 @@ def fit_warnings(data: Observations, kernel: Kernel, converged: bool, sound: Fla
             "the map is nearly flat. Check the coordinates, or measure at closer places."
         )
     for term in kernel.terms:
-        lengths = [x for factor in term.factors if len(factor.lengths) == 1 for x in factor.lengths]
-        edge = any(not LENGTHS[0] * 1.1 < x < LENGTHS[1] / 1.1 for x in lengths)
-        if term.factors and (term.variance > VARIANCES[1] / 1.1 or (edge and term.variance > 0.01)):
+        if term.factors and _on_a_bound(term):
             found.append(
                 f"The kernel's {term.name or 'component'} ended on a bound, so intervals far from "
                 "the data are doubtful. Check for wild coordinates or values, or give a kernel."
             )
-    if data.space.items is not None and not data.space.features and (apart := _islands(data)) > 1:
+    if (
+        data.space.items is not None
+        and not data.space.features
+        and (apart := _connected_groups(data)) > 1
+    ):
         found.append(
             f"The raters fall into {apart} groups that share no item, so ratings from different "
             "groups are not comparable. Have some items rated by members of each."
         )
     return found
+
+
+def _on_a_bound(term: Term) -> bool:
+    """Whether the variance is at its upper bound, or an isotropic length at either of its own."""
+    lengths = [x for factor in term.factors if len(factor.lengths) == 1 for x in factor.lengths]
+    edge = any(not LENGTHS[0] * _NEAR_BOUND < x < LENGTHS[1] / _NEAR_BOUND for x in lengths)
+    return term.variance > VARIANCES[1] / _NEAR_BOUND or (edge and term.variance > _NEGLIGIBLE)
 
 
 def _has_pattern(data: Observations, sound: Flags) -> bool:
@@ -61,15 +73,17 @@ def _has_pattern(data: Observations, sound: Flags) -> bool:
     step = pd.factorize(data.points[seen, space.time[0]])[0] if space.time else 0 * place
     values -= means(step, values)[step]
     first = np.unique(place, return_index=True)[1]
-    if len(first) < 10 or _alike(places[first], means(place, values)):
+    if len(first) < _FEWEST_PLACES or _autocorrelated(places[first], means(place, values)):
         return True
     steps = np.bincount(step)
     chosen = np.flatnonzero(np.isin(step, spaced(len(steps), max(_JUDGED // steps.max(), 1))))
+    # This further coordinate puts other steps beyond any place in the same step.
     apart = step[chosen] * (1 + np.ptp(places, axis=0).sum())
-    return _alike(np.column_stack([places[chosen], apart]), values[chosen])
+    return _autocorrelated(np.column_stack([places[chosen], apart]), values[chosen])
 
 
-def _alike(points: Floats, values: Floats) -> bool:
+def _autocorrelated(points: Floats, values: Floats) -> bool:
+    """Whether a value's rank is correlated with the mean rank of its four nearest neighbours."""
     kept = spaced(len(points), 5 * _JUDGED)
     points = points[kept]
     ranks = values[kept].argsort().argsort()
@@ -81,9 +95,12 @@ def _alike(points: Floats, values: Floats) -> bool:
     return bool(correlation > min(_CLEAR_PATTERN, _BEYOND_CHANCE * (2 / len(asked)) ** 0.5))
 
 
-def _islands(data: Observations) -> int:
-    """The sets of items that no rater links. Raters of a lone item have no offset but noise."""
+def _connected_groups(data: Observations) -> int:
+    """The number of sets of items that no rater links.
+
+    A set of one item is not counted, since its raters' offsets cannot be told from noise.
+    """
     size = data.observers + int(data.place.max()) + 1
     links = (np.ones(len(data.y), bool), (data.observer, data.observers + data.place))
-    island = connected_components(sparse.coo_array(links, shape=(size, size)), directed=False)[1]
-    return int(np.count_nonzero(np.bincount(island[data.observers :]) > 1))
+    group = connected_components(sparse.coo_array(links, shape=(size, size)), directed=False)[1]
+    return int(np.count_nonzero(np.bincount(group[data.observers :]) > 1))

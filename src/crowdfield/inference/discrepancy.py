@@ -31,19 +31,20 @@ if TYPE_CHECKING:
 Process: TypeAlias = "ExactProcess | VecchiaProcess"
 
 JITTER = 1e-6  # of the lasting process's variance, so that close places can be factorised
-_ROUNDS = 3
-_STEPS = 12  # of the search in each round
+_ROUNDS = 3  # of EM
+_STEPS = 12  # of L-BFGS-B, in each maximisation
 _LOG_SD = 1.2  # of the prior on the log of each variance and length
 _REACH = 7.0  # of those sds, beyond which no search goes
-_CONSULTED = (32, 4, 2)  # reference readings, by a prediction; more are slower and score no better
+# A prediction's neighbours, as for `Tree.nearest`. More are slower and score no better.
+_CONSULTED = (32, 4, 2)
 _AMPLITUDE_SD = 0.25  # of the prior on each coefficient of log w
 
 
 @dataclass(frozen=True)
 class Gaps:
-    """The n references, as `Hyperparameters` explain them."""
+    """The data of the model above, for n references."""
 
-    y: Floats
+    y: Floats  # (n,): each reference less the crowd's level, at the gain's prior centre
     inputs: Floats  # (n, d), for both kernels
     blocks: list[Block]  # of H
     loudness: Floats  # (n, a): log w is a linear function of these
@@ -132,7 +133,7 @@ class _System:
         gaps.solver.prepare(hyper.passing)
         weighted = gaps.solver.factorise(hyper.passing, self.noise).solve(self.design)
         self.gram = self.design.T @ weighted  # X' C^-1 X
-        self.pull = weighted.T @ self.y
+        self.information = weighted.T @ self.y  # X' C^-1 y
 
     def prior_root(self, hyper: Hyperparameters) -> Floats:
         lasting = linalg.cholesky(_covariance(hyper.lasting, self.gaps.places), lower=True)
@@ -143,10 +144,13 @@ class _System:
         prior = self.prior_root(hyper)
         eigenvalues, vectors = linalg.eigh(prior.T @ self.gram @ prior)
         root = prior @ vectors / np.sqrt(1 + np.maximum(eigenvalues, 0))
-        return root @ (root.T @ self.pull), root
+        return root @ (root.T @ self.information), root
 
     def columns(self, weights: Floats, root: Floats) -> Floats:
-        """(n, 1 + p). Their outer products add up to the expected one of d + e."""
+        """(n, 1 + p): the residual, and then X R.
+
+        The sum of these columns' outer products is the posterior mean of (d + e) (d + e)'.
+        """
         return np.column_stack([self.y - self.design @ weights, self.design @ root])
 
 
@@ -169,12 +173,12 @@ def _learn_weights(
         trial = filled(x)
         weights, root = system.posterior(trial)
         occam = np.linalg.slogdet(root)[1] - np.log(np.diag(system.prior_root(trial))).sum()
-        left = system.pull - system.gram @ weights
+        a = system.information - system.gram @ weights
         explained = system.gram @ root
-        slope = (np.outer(left, left) - system.gram + explained @ explained.T) / 2
+        slope = (np.outer(a, a) - system.gram + explained @ explained.T) / 2
         by_block = sums(system.block, np.diag(slope)[:width], count) * trial.variances
         by_kernel = KernelMatrix(trial.lasting, gaps.places).gradient(slope[width:, width:])
-        return system.pull @ weights / 2 + occam, np.r_[by_block, by_kernel]
+        return system.information @ weights / 2 + occam, np.r_[by_block, by_kernel]
 
     start, centre = (np.r_[np.log(h.variances), h.lasting.parameters] for h in (hyper, prior))
     free = np.r_[[block.learned for block in gaps.blocks], np.ones(len(start) - count, bool)]
@@ -205,7 +209,11 @@ def _learn_passing(
 
 
 def _learn_amplitude(gaps: Gaps, columns: Floats, hyper: Hyperparameters) -> Hyperparameters:
-    """A gamma regression of each expected square on `loudness`, beside one common factor."""
+    """Fit log w by a gamma regression of the expected squared residuals on `loudness`.
+
+    With s each square over the variance of d + e, the loss is sum(log w + s / (2 w^2)) and the
+    prior. An intercept is fitted and then dropped, since the kernel's variances stand for it.
+    """
     variance = hyper.passing.diagonal(gaps.inputs) + _noise(gaps, hyper)
     squares = np.sum(columns**2, axis=1) / variance
     design = np.column_stack([np.ones(len(squares)), gaps.loudness])
@@ -230,7 +238,10 @@ def _maximise(
     reach: Floats,
     unit: float,
 ) -> Floats:
-    """The mode under independent normal priors, searched in steps of 1 / `unit`."""
+    """The mode under independent normal priors about `centre`, within `reach` of it.
+
+    A parameter whose reach is zero is fixed. The search is over the parameters times `unit`.
+    """
 
     def loss(step: Floats) -> tuple[float, Floats]:
         value, gradient = log_density(step / unit)

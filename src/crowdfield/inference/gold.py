@@ -4,15 +4,15 @@ With x the crowd's estimate of an item and v its variance, both on the working s
 
     truth = x + a + b t + c' h(t) + e,    e ~ N(0, s^2 + g^2 v),
 
-where t is x in sds about the items' mean, h is a bow and an S-bend, and g is the line's slope. s is
-the error that all raters share, which no number of ratings removes. a, b and c are normal about
-zero. Their sds and s are integrated over a grid, so a few gold items move the estimates only as
-far as they are sure to, and many can set another unit altogether.
+where t is x in sds about the items' mean, h is a quadratic and a cubic, and g is the line's
+slope. s is the error that all raters share, which no number of ratings removes. a, b and c are
+normal about zero. Their sds and s are integrated over a grid, so a few gold items move the
+estimates little, and many can set another unit altogether.
 """
 
 from dataclasses import replace
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -25,16 +25,19 @@ from crowdfield.gp.ordinal import Ordinal
 from crowdfield.gp.posterior import Posterior
 from crowdfield.gp.transforms import Transform
 from crowdfield.inference.anchored import Anchored, AnchoredResponses, GoldCurve, estimates
+from crowdfield.inference.descriptions import calibration_line
+from crowdfield.inference.grading import Grading
 from crowdfield.inference.result import Result
 from crowdfield.observers.base import Observations
 
-# The sds of a and of b, in sds of the ratings, and their prior chances: the crowd may be right.
+# Each prior sd of a and of b, in sds of the ratings, with its prior chance. Most of the chance is
+# on the crowd being nearly right.
 _LINE_SDS = {0.03: 0.6, 0.15: 0.2, 0.6: 0.15, 4.0: 0.04, 100.0: 0.01}
 _BEND_SDS = {1e-3: 0.8, 0.03: 0.1, 0.12: 0.1}  # likewise of c, in sds of the truth
 _SHARED_SDS = np.geomspace(0.002, 2, 25)  # the grid of s, in sds of the truth
 _SHARED_MEDIAN = 0.25  # of its log-normal prior
 _SHARED_LOG_SD = 1.5
-_WIDENINGS = np.geomspace(1, 2, 15).tolist()  # of s
+_WIDENINGS = np.geomspace(1, 2, 15).tolist()  # factors on s, tried until the intervals cover
 _LEVEL = 0.95
 
 
@@ -73,64 +76,78 @@ class Gold(NamedTuple):
 
 def with_gold(result: Result, data: Observations, gold: Gold) -> Result:
     """A result on the crowd's scale, moved to that of the gold items."""
-    source = result.transform
-    target = _target(source, gold.value)
+    target = _target(result.transform, gold.value)
     curve, covered = _curve(result, target, data.points, gold)
     rated = np.flatnonzero(gold.points[:, -1] >= 0)
     rated = rated[np.argsort(gold.points[rated, -1])]
     known = (gold.points[rated, -1], target.forward(gold.value[rated]))
     truth = Anchored(result.posterior, curve, *known)
 
-    def moved(values: Floats) -> Floats:
-        return target.back(curve.at(target.forward(values)))
-
     readings = result.readings.copy()
-    readings[["expected", "corrected"]] = readings[["expected", "corrected"]].apply(moved)
+    levels = ["expected", "corrected"]
+    readings[levels] = readings[levels].apply(lambda values: _moved(curve, values))
     readings[["expected_sd", "corrected_sd"]] *= abs(curve.slope)
+    return replace(
+        result,
+        grading=None if result.grading is None else _grading(result.grading, curve),
+        transform=target,
+        posterior=Posterior({"anchored": truth}),
+        responses=AnchoredResponses(result.responses, curve),
+        observers=_observers(result, data, curve),
+        readings=readings,
+        summary=_summary(result.summary, data, gold, curve, covered),
+    )
+
+
+def _moved(curve: GoldCurve, values: Floats) -> Floats:
+    """Values in the user's units, from the crowd's scale to that of the gold items."""
+    return curve.target.back(curve.at(curve.target.forward(values)))
+
+
+def _observers(result: Result, data: Observations, curve: GoldCurve) -> pd.DataFrame:
+    """The raters' table, with bias and gain against gold at each rater's typical level."""
+    target = curve.target
     observers = result.observers.copy()
     typical = data.mean(result.readings["expected"].reindex(data.row).to_numpy())
-    typical = np.where(np.isnan(typical), source.unbounded(data.mean(data.y)), typical)
-    observers[["bias", "bias_lower", "bias_upper"]] += (typical - moved(typical))[:, None]
+    typical = np.where(np.isnan(typical), curve.source.unbounded(data.mean(data.y)), typical)
+    observers[["bias", "bias_lower", "bias_upper"]] += (typical - _moved(curve, typical))[:, None]
     at = target.forward(typical)
     stretch = target.slope(at) / target.slope(curve.at(at)) / curve.slope
     gains = observers[["gain_lower", "gain", "gain_upper"]].to_numpy() * stretch[:, None]
     observers[["gain_lower", "gain", "gain_upper"]] = np.sort(gains)
+    return observers
 
-    low, middle, high = source.unbounded(np.quantile(data.y, [0.1, 0.5, 0.9]))
+
+def _summary(
+    summary: dict[str, Any], data: Observations, gold: Gold, curve: GoldCurve, covered: float
+) -> dict[str, Any]:
+    target = curve.target
+    low, middle, high = curve.source.unbounded(np.quantile(data.y, [0.1, 0.5, 0.9]))
     levels = np.unique([low, middle, high])
-    pairs = zip(levels, moved(levels), strict=True)
     shared = curve.shared_sd * target.slope(curve.at(target.forward(np.array([middle]))))[0]
     fitted = {
-        "calibration": "; ".join(f"the crowd's {figure(a)} is {figure(b)}" for a, b in pairs),
+        "calibration": calibration_line(levels, _moved(curve, levels)),
         "error that all raters share": f"sd {figure(shared)}",
     }
-    notes = [note for note in result.summary["notes"] if not note.startswith("With no reference")]
+    notes = [note for note in summary["notes"] if not note.startswith("With no reference")]
     notes.append("Bias and gain are against the gold items, which also adjust the raters' weights.")
     if gold.unmatched:
         notes.append(f"{gold.unmatched:,} reference rows have no crowd readings to compare with.")
     intervals = {"against": "left-out references", "level": _LEVEL}
     intervals |= {"coverage": covered, "count": len(gold.value)}
-    summary = {"fitted": result.summary["fitted"] | fitted, "notes": notes, "intervals": intervals}
-    grading = result.grading
-    if grading is not None:
-        between = target.forward((grading.grades[1:] + grading.grades[:-1]) / 2)
-        if not np.isfinite(target.lower):  # gold is in another unit than the grades
-            between = np.sort(curve.at(between))
-        grading = replace(grading, thresholds=between)
-    return replace(
-        result,
-        grading=grading,
-        transform=target,
-        posterior=Posterior({"anchored": truth}),
-        responses=AnchoredResponses(result.responses, curve),
-        observers=observers,
-        readings=readings,
-        summary=result.summary | summary,
-    )
+    return summary | {"fitted": summary["fitted"] | fitted, "notes": notes, "intervals": intervals}
+
+
+def _grading(grading: Grading, curve: GoldCurve) -> Grading:
+    """With each threshold midway between two grades, on the working scale of the truth."""
+    between = curve.target.forward((grading.grades[1:] + grading.grades[:-1]) / 2)
+    if not np.isfinite(curve.target.lower):  # gold is in another unit than the grades
+        between = np.sort(curve.at(between))
+    return replace(grading, thresholds=between)
 
 
 def _target(source: Transform, gold: Floats) -> Transform:
-    """The truth's scale: the crowd's, or a straight one for grades, with limits that gold keeps."""
+    """The truth's scale: the crowd's, or a linear one for grades. Gold may lift its limits."""
     if isinstance(source, Ordinal):
         source = Transform("linear", 0.0, source.centre, source.spread, source.lower, source.upper)
     if source.kind == "linear" and (gold.min() < source.lower or gold.max() > source.upper):
@@ -164,9 +181,8 @@ def _curve(result: Result, target: Transform, items: Floats, gold: Gold) -> tupl
 
     # Leaving an item out divides its residual by 1 - leverage, and so its predictive variance.
     of_crowd = curve.slope**2 * variance
-    others = np.maximum(
-        1 - np.sum((design @ curve.root) ** 2, axis=1) / (shared**2 + of_crowd), 1e-3
-    )
+    leverage = np.sum((design @ curve.root) ** 2, axis=1) / (shared**2 + of_crowd)
+    others = np.maximum(1 - leverage, 1e-3)
     predicted = truth - (gap - design @ mean) / others
     # Errors are seldom normal, so s grows until the shortfall in coverage could be chance.
     enough = _LEVEL - np.sqrt(_LEVEL * (1 - _LEVEL) / len(x))

@@ -8,14 +8,16 @@ from crowdfield.arrays import Flags, Floats, means, spaced
 from crowdfield.figures import figure
 from crowdfield.observers.base import ModelFit, Observations
 
-_FULL_TURN = 360.0
-_FEWEST_CHANGES = 30
+_FULL_TURN = 360.0  # degrees
+_FEWEST_CHANGES = 30  # between successive readings, to judge their pattern by
 _ONE_WAY = 0.95  # the share of a running total's changes that are rises; the rest are resets
 _LONG_RECORD = 20  # readings; anything may rise for a shorter time
-_POINTS_TRIED = 200
-_OVERSHOOT = 0.25  # of the readings' range
-_JUDGED = 10_000  # readings
-_NEAREST = 8
+_POINTS_TRIED = 200  # at which estimates are compared with the readings' range
+_OVERSHOOT = 0.25  # of the readings' range, by which an estimate may lie outside it
+
+# For the comparison with inverse distance.
+_JUDGED = 10_000  # readings, roughly, in the steps that are sampled
+_NEAREST = 8  # readings that it averages
 _FEWEST_OBSERVERS = 5
 _CLEARLY_WORSE = 1.15  # times the mean absolute error
 _BEYOND_CHANCE = 2.5  # standard errors, over observers
@@ -92,6 +94,7 @@ def _worse_than_inverse_distance(data: Observations, predicted: Floats, sound: F
     places = data.points[data.site[rows]][:, space.place]
     if len(rows) <= _NEAREST or not (extent := np.ptp(places, axis=0).sum()):
         return None
+    # Places are now at most 1 apart and steps at least 2, so a distance under 2 is the same step.
     located = np.column_stack([places / extent, 2 * step[rows]])
     asked = spaced(len(rows), _JUDGED // 5)
     distance, near = KDTree(located).query(located[asked], _NEAREST + 1)

@@ -16,11 +16,13 @@ from crowdfield.observers.verdicts import NO_FAULT
 from crowdfield.tables.messages import listing
 from crowdfield.tables.readings import Roles
 
-_MISSED = 10  # of its own intervals, after which an observer is silent
-_LONGEST_PAUSE = 86400.0  # seconds; or this share of the whole period, if that is less:
+# An observer is silent once it has missed many of its own intervals, and has also paused for a day
+# or for a share of the whole period, whichever is shorter.
+_MISSED = 10
+_LONGEST_PAUSE = 86400.0  # seconds
 _PAUSE_SHARE = 0.25
-_IN_SUNSHINE = 6.0  # robust sds of the usual error there; by default, less excess is no fault
-_SUNNY_SHARE = 0.01  # of its readings, that must be nearly so high for a record to be looked at
+_IN_SUNSHINE = 6.0  # the default tolerance in sunshine, in robust sds of the usual error there
+_SUNNY_SHARE = 0.01  # of a record, that must read high by half the tolerance for it to be examined
 _SAMPLED = 200  # observers, from which the usual error is found
 # These causes explain a whole record, whatever shape the model gave to its error.
 _VERDICTS = {"sunlit": "conditional", "indoors": "unrelated"}
@@ -195,13 +197,14 @@ def _with_causes(result: Result, causes: dict[int, Cause]) -> Result:
 
 
 def _status(result: Result, records: Records, subsided: Flags | None) -> np.ndarray:
+    """Each observer's "sound", "unchecked", "faulty", "recovered" or "silent", at the end."""
     verdict = result.observers["verdict"]
     status = np.select([verdict == "ok", verdict == "unchecked"], ["sound", "unchecked"], "faulty")
     status = status.astype(object)
     if result.space.clock is None:
         return status
     if subsided is not None:
-        in_sun = (result.observers["cause"] == "sunlit").to_numpy()  # a dull week mends nothing
+        in_sun = (result.observers["cause"] == "sunlit").to_numpy()  # clouds only hide this fault
         status[subsided & ~in_sun & (status == "faulty")] = "recovered"
     length, since, until = records
     interval = np.where(length > 1, (until - since) / np.maximum(length - 1, 1), np.inf)

@@ -85,7 +85,11 @@ class Network:
         return partial(sun_height, *self._to_degrees(*place))
 
     def _as_sound_observers_read(self, table: pd.DataFrame) -> Floats:
-        """With references, `expected` is on their scale, which the whole crowd may be far from."""
+        """`expected`, on the scale on which sound observers read.
+
+        With references it is on theirs, which the whole crowd may be far from. Matching its
+        quantiles to those of the sound observers' readings undoes that.
+        """
         expected = table["expected"].to_numpy()
         sound = (self.result.observers["verdict"] == "ok").to_numpy()[table["position"]]
         if self.result.correction is None or not sound.any():
@@ -141,6 +145,7 @@ class Network:
         )
 
     def _elsewhere(self, position: int, moments: Floats) -> tuple[Ints, Floats]:
+        """`Record.elsewhere`: the sampled moments' positions, and `expected` at distant places."""
         steps = self._by_place.index.get_indexer(pd.Index(moments // self.step))
         rows = np.flatnonzero(steps >= 0)[:_MOST_STEPS]
         complete = np.isfinite(self._by_place.to_numpy()[steps[rows]]).sum(0) > _MOSTLY * len(rows)

@@ -24,9 +24,11 @@ _SHARED_PLACES = 0.1  # with this share of places seen by several observers, a n
 _STEPS_PER_STATION = 2.0  # with fewer, observers are taken to move
 _NO_LAG = 0.1  # of a step; calendar months and days differ in length by as much
 _OBSERVERS_PER_STEP = 1.5  # with fewer, the level cannot be told from the observers' offsets
+_MOST_HASHED = 4  # columns; with more, places are numbered by sorting
 
 
 def observe(used: pd.DataFrame, space: Space, transform: Transform) -> Observations:
+    """The used readings as arrays on the working scale, sorted by observer and then by time."""
     observer = used["observer"].cat.codes.to_numpy(np.int64)
     place = _places(used, space)
     stamps = seconds(used["time"]) if "time" in used else None
@@ -92,7 +94,7 @@ class Layout(NamedTuple):
     @classmethod
     def of(cls, data: Observations) -> "Layout":
         places = int(data.place.max()) + 1
-        (_, stations) = pairs(data.observer, data.place)
+        _, stations = pairs(data.observer, data.place)
         shared = np.mean(np.bincount(data.place[stations]) > 1) >= _SHARED_PLACES
         fixed = places > 1 and len(data.points) >= _STEPS_PER_STATION * places
         steps = len(pd.unique(data.points[:, data.space.time[0]])) if data.space.time else 1
@@ -145,7 +147,7 @@ def _places(used: pd.DataFrame, space: Space) -> Ints:
     if space.items is not None:
         keys.append(used["item"].cat.codes.to_numpy())
     place: Ints = np.zeros(len(used), np.int64)
-    if len(keys) > 4:
+    if len(keys) > _MOST_HASHED:
         return number(*keys)[0]
     for key in keys:  # hashing is much faster than sorting when places repeat
         ranks = _ranks(key)

@@ -23,8 +23,8 @@ from crowdfield.progress import Advance, Announce, tally
 from crowdfield.tables.readings import Readings
 
 _OUTGROWN = 2  # once the readings have grown by this factor, scale and kernel are chosen afresh
-_A_WALK = 10  # places
-# For the progress bar, in iterations.
+_A_WALK = 10  # a lone observer at more places than this is taken to be moving
+# How long each part usually takes, in iterations, for the progress bar.
 _USUAL_FIT = 6
 _CONCLUSION = 2
 _CALIBRATION = 3
@@ -48,6 +48,7 @@ def run_pipeline(
     progress: Announce,
     previous: Result | None = None,
 ) -> Result:
+    """Choose the coordinates and the scale, run EM, and then apply references and diagnoses."""
     previous = _if_reusable(previous, workspace.count)
     space = lay_out(workspace, settings, previous)
     if previous is not None and (space.clock is None) != (previous.space.clock is None):

@@ -17,7 +17,7 @@ _MOST_GRADES = 201  # as from -100 to 100
 _OFTEN_TIED = 1 / 7
 _MOST_ZEROS = 0.05  # as a share of counts or prices; with more, zero is a floor
 _LOG_OFFSET = 0.1  # of the median, so that a zero has a logarithm
-_LOG_LEAD = 0.05  # nats for each rating, and one over the root of their number
+_LOG_LEAD = 0.05  # nats for each rating, by which proportional errors must fit better
 _DIGITS = 3  # beyond those of the smallest step between grades, so that jitter is rounded away
 
 
@@ -51,7 +51,8 @@ def _errors_are_proportional(used: pd.DataFrame) -> bool:
     """Whether raters differ more about large items, as they do about counts and prices.
 
     Departures from each item's mean are taken as Laplace, with one scale or with a scale that is
-    in proportion to that mean, and their likelihoods are compared.
+    in proportion to that mean, and their likelihoods are compared. For n ratings, the second must
+    lead by `_LOG_LEAD` + 1 / sqrt(n) for each.
     """
     values = used["value"].to_numpy()
     item = used["item"].cat.codes.to_numpy(np.int64)
@@ -67,6 +68,7 @@ def _errors_are_proportional(used: pd.DataFrame) -> bool:
 
 
 def _obstacle(used: pd.DataFrame, possible: bool, levels: Levels) -> str:
+    """Why the ratings cannot be fitted as grades, for an error message; or nothing."""
     if not possible:
         return "is for ratings of items, with the default model"
     if len(used["observer"].cat.categories) < 2:

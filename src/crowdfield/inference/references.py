@@ -9,13 +9,12 @@ from crowdfield.arrays import Floats, Ints, means, number
 from crowdfield.errors import InputError
 from crowdfield.gp.clock import seconds, typical_gap
 from crowdfield.gp.posterior import Posterior
-from crowdfield.gp.space import Space
 from crowdfield.gp.transforms import Transform
 from crowdfield.inference.timing import choose_timings, intervals, stamped_timings, steps_within
 from crowdfield.observers.base import Observations
 from crowdfield.tables.readings import FEATURE
 
-_MOST_STEPS_AVERAGED = 48
+_MOST_STEPS_AVERAGED = 48  # that stand for one reference's interval
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,11 @@ class Pairing:
 
 
 def pair(reference: pd.DataFrame, data: Observations, crowd: Posterior | None = None) -> Pairing:
-    """With the `crowd`'s field, each monitor's timing is chosen by evidence."""
+    """Match each reference value with the points of the field that it is a mean over.
+
+    Given the `crowd`'s field, each monitor's timing is chosen by evidence. Otherwise its stamps are
+    taken as they stand.
+    """
     space = data.space
     given = len(reference)
     reference = _with_features(reference, data)
@@ -51,8 +54,9 @@ def pair(reference: pd.DataFrame, data: Observations, crowd: Posterior | None = 
     steps = 1.0
     timings = None
     if (clock := space.clock) is not None:
-        timings = stamped_timings(reference, clock.step)
-        if crowd is not None:
+        if crowd is None:
+            timings = stamped_timings(reference, clock.step)
+        else:
             timings = choose_timings(reference, data, crowd)
         start, end = intervals(reference, timings)
         observed = np.unique(data.points[:, space.time[0]])
@@ -93,7 +97,7 @@ def averaged(transform: Transform, of: Ints, working: Floats) -> Floats:
 
 def _with_features(reference: pd.DataFrame, data: Observations) -> pd.DataFrame:
     """Gold items need no features of their own: those of rated items are known."""
-    space: Space = data.space
+    space = data.space
     missing = [name for name in space.feature_names if name not in reference]
     if not missing:
         return reference
@@ -113,7 +117,7 @@ def _during(reference: pd.DataFrame, stamps: Floats | None) -> pd.DataFrame:
     if stamps is None or "time" not in reference or not len(reference):
         return reference
     start = seconds(reference["time"])
-    (first, last) = np.quantile(stamps, [0.02, 0.98])
+    first, last = np.quantile(stamps, [0.02, 0.98])
     length = typical_gap(start, reference["observer"].cat.codes.to_numpy()) or 0.0
     away = np.maximum(start - last, first - (start + length - 1))
     return reference[away <= max(away.min(), 0)] if length else reference

@@ -1,4 +1,4 @@
-"""A straight regression on a series, which gross errors do not bend.
+"""Robust linear regression on a series, by iteratively reweighted least squares.
 
 y = X b + e, where X's first two columns are one and x. The variance of e is v0 + v1 (X b - low)^2,
 since errors often grow with the level. Successive errors with a correlation r are worth
@@ -16,8 +16,8 @@ FEWEST_PAIRS = 5
 _GROSS = 8.0  # sds, at which a pair has half its weight; the weight falls steeply beyond
 _ROUNDS = 5
 _FURTHER_SD = 0.2  # of the prior on each further column's part in y, as a share of y's sd
-_MOST_CORRELATION = 0.98
-_ROUNDING = 1e-9
+_MOST_CORRELATION = 0.98  # the cap on r
+_ROUNDING = 1e-9  # the least noise variance, as a share of y's variance
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Regression:
 
     @classmethod
     def fitted(cls, design: Floats, y: Floats) -> "Regression":
-        """The columns after the first should be centred, and the rows in order of time."""
+        """`design` is X, (n, p), with its later columns centred and its rows in order of time."""
         x = design[:, 1]
         # The start matches quartiles, on which gross errors have no leverage.
         centred = [values - np.median(values) for values in (x, y)]
@@ -39,11 +39,12 @@ class Regression:
         least = _ROUNDING * np.var(y) + TINY
         noise = np.array([robust_sd(y - fitted) ** 2 + least, 0.0])
         weight = _weight(y - fitted, noise[0] + (_FURTHER_SD * centred[1]) ** 2)
-        worth = 1.0
+        effective = 1.0
         for _ in range(_ROUNDS):
             weighted = design.T * weight
             gram = weighted @ design
-            unexplained = np.average((y - fitted) ** 2, weights=weight) / worth
+            unexplained = np.average((y - fitted) ** 2, weights=weight) / effective
+            # A ridge shrinks all but the intercept and the slope.
             penalty = np.diag(gram) / weight.sum() * unexplained / (_FURTHER_SD**2 * y.var() + TINY)
             penalty[:2] = 0
             size = np.sqrt(np.diag(gram)) + TINY**0.25
@@ -53,6 +54,7 @@ class Regression:
             fitted = design @ coefficients
             residual = y - fitted
 
+            # v0 and v1 come from a non-negative regression of the squared residuals.
             low = float(fitted[weight >= weight.max() / 2].min())
             growth = np.column_stack([np.ones(len(y)), (fitted - low) ** 2])
             root = np.sqrt(weight) / (growth[:, 1] + np.median(growth[:, 1]) + least)
@@ -61,10 +63,11 @@ class Regression:
             # Of a pair that disagrees, the lower side says how large an error is ordinary.
             level = np.maximum(np.minimum(fitted, y) - low, 0)
             weight = _weight(residual, noise[0] + noise[1] * level**2)
-            worth = _worth(residual * weight)
-        pulls = weighted * residual
-        covariance = inverse @ (pulls @ pulls.T + np.diag(penalty) * unexplained * worth) @ inverse
-        covariance *= len(y) / max(len(y) - len(coefficients), 1) / worth
+            effective = _effective_share(residual * weight)
+        scores = weighted * residual
+        meat = scores @ scores.T + np.diag(penalty) * unexplained * effective
+        covariance = inverse @ meat @ inverse
+        covariance *= len(y) / max(len(y) - len(coefficients), 1) / effective
         return cls(coefficients, covariance, noise, low, weight)
 
     def predict(self, design: Floats) -> tuple[Floats, Floats]:
@@ -78,7 +81,8 @@ def _weight(residual: Floats, variance: Floats) -> Floats:
     return 1 / (1 + np.minimum(residual**2 / (_GROSS**2 * variance), 1e6) ** 4)
 
 
-def _worth(residual: Floats) -> float:
+def _effective_share(residual: Floats) -> float:
+    """(1 - r) / (1 + r): the effective sample size over the actual one."""
     correlation = residual[1:] @ residual[:-1] / (residual @ residual + TINY)
     correlation = np.clip(correlation, 0, _MOST_CORRELATION)
     return float((1 - correlation) / (1 + correlation))

@@ -21,7 +21,7 @@ from crowdfield.observers.responses import Responses
 from crowdfield.observers.tolerance import Tolerance
 
 WARM_START_VERSION = 3  # raise it whenever the contents or the meaning of `Result.memory` change
-_TRUTHS = np.linspace(-10, 10, 401)  # on the working scale, where the data's spread is one
+_TRUTHS = np.linspace(-10, 10, 401)  # a grid on the working scale, to invert the correction
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Result:
     def predict_report(
         self, observer: int, points: Floats, conditions: Floats | None = None
     ) -> tuple[Floats, Floats]:
-        """The mean and variance of what an observer would report at each point."""
+        """The mean and variance of an observer's report at each point, by Gauss-Hermite sums."""
         mean, variance = self.posterior.predict(points)
         nodes, mass = np.polynomial.hermite_e.hermegauss(5)
         each = [self.respond(observer, mean + z * variance**0.5, points, conditions) for z in nodes]

@@ -21,19 +21,20 @@ Limits = tuple[float | None, float | None] | None
 
 # The bends that are tried, each with its origin's distance below the lowest value, in sds.
 _BENDS = (("sqrt", 0.03), ("sqrt", 0.3), ("log", 0.03), ("log", 0.1), ("log", 0.3), ("log", 1.0))
-_JUDGED = 4000  # readings
-_NEIGHBOURS = 6
+_JUDGED = 4000  # the most readings on which the bends are scored
+_NEIGHBOURS = 6  # whose median predicts a reading
 _MOST_ROWS = 40_000  # among which neighbours are sought
 _FEWEST = 10  # readings above the lowest value, to judge a bend on
 _TAIL = 2.0  # degrees of freedom of the errors, so that faulty readings do not choose
-_LEAD = 0.025  # nats for each reading, within which a call is close
-_LEAD_BY_CHANCE = 0.3  # and more, over the root of the number of readings
-_LOG_LEAD = 1.5  # times that margin
+# For n readings, scores within _LEAD + _LEAD_BY_CHANCE / sqrt(n) nats a reading are a close call.
+_LEAD = 0.025
+_LEAD_BY_CHANCE = 0.3
+_LOG_LEAD = 1.5  # times that margin, by which a log must beat a square root
 _SKEW = 3.0  # the upper tail of a skewed amount is this many times as long as its lower
 _TIED = 1e-3  # sds, within which values count as equal
 _NIL = 1e-4  # sds, within which a value is zero
 _ANOTHER_UNIT = 30.0  # times as far from the median as most observers are
-_SHORTEST_RECORD = 3
+_SHORTEST_RECORD = 3  # readings, for an observer to be suspected of another unit
 
 
 def choose_bend(used: pd.DataFrame, space: Space, kind: str, limits: Limits) -> Transform:
@@ -56,6 +57,7 @@ def choose_bend(used: pd.DataFrame, space: Space, kind: str, limits: Limits) -> 
 
 
 def standardise(bend: Transform, used: pd.DataFrame) -> Transform:
+    """The bend with its centre and spread, from a sample that no busy sensor dominates."""
     used = _in_the_usual_unit(used)
     values = used["value"].to_numpy()
     if "x" in used and "time" in used:  # a sensor that reports very often sees only its own place
@@ -111,19 +113,19 @@ def _best_bend(used: pd.DataFrame, space: Space, straight: Transform) -> Transfo
     floor = float(min(np.quantile(values, 0.005), predicted.min()))
     sd = float(predicted.std())
     # Values at the floor, such as dry hours, are as well predicted on any scale.
-    telling = np.minimum(reading, predicted) > floor + _TIED * sd
-    if telling.sum() < _FEWEST or not sd:
+    informative = np.minimum(reading, predicted) > floor + _TIED * sd
+    if informative.sum() < _FEWEST or not sd:
         return straight
 
     reading = reading - _offsets(reading - predicted, used["observer"].to_numpy()[asked])
 
     def score(transform: Transform) -> float:
-        return _score(transform, reading[telling], predicted[telling])
+        return _score(transform, reading[informative], predicted[informative])
 
     if "bound" in used and (used["bound"] < 0).any():  # the truth goes on below a detection limit
         floor = min(floor, 0.0)
     bends = [replace(straight, kind=k, origin=floor - gap * sd, floor=floor) for k, gap in _BENDS]
-    margin = _LEAD + _LEAD_BY_CHANCE / np.sqrt(telling.sum())
+    margin = _LEAD + _LEAD_BY_CHANCE / np.sqrt(informative.sum())
     # The way back from a log is exponential, and so punishes extrapolation. It needs a clear lead.
     best = max(bends, key=lambda bend: score(bend) - _LOG_LEAD * margin * (bend.kind == "log"))
     # In a close call, amounts with a long upper tail are bent, and anything else is left straight.
@@ -165,6 +167,7 @@ def _whole_steps(used: pd.DataFrame, space: Space) -> pd.DataFrame:
 
 
 def _neighbours(used: pd.DataFrame, space: Space) -> tuple[Ints, Ints]:
+    """A sample of m rows, (m,), and the nearest other rows to each, (m, `_NEIGHBOURS`)."""
     points = space.points(used)[:, space.place or space.features]
     points = np.column_stack([points, used["step"] * (1 + np.ptp(points, axis=0).sum())])
     asked = spaced(len(used), _JUDGED)
@@ -175,7 +178,7 @@ def _neighbours(used: pd.DataFrame, space: Space) -> tuple[Ints, Ints]:
 
 
 def _log_density(errors: Floats) -> float:
-    """The mean log density under Student's t with the best scale, less a constant."""
+    """The mean log density under Student's t, less a constant. Its scale is fitted by EM."""
     squares = errors**2
     least = 1e-12 * np.mean(squares) + 1e-300
     variance = np.mean(squares) + least

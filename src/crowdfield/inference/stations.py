@@ -6,9 +6,9 @@ from scipy.spatial import KDTree
 
 from crowdfield.gp.space import Places
 
-_JITTER = 0.2  # of the distance between neighbouring observers
-_NEARLY_ALWAYS = 0.9
-_SHORTEST_RECORD = 3
+_JITTER = 0.2  # how far a fixed observer may wander, as a share of the observers' usual spacing
+_NEARLY_ALWAYS = 0.9  # the share of its readings that must lie so near its median place
+_SHORTEST_RECORD = 3  # readings, to tell that an observer stays
 
 
 def without_jitter(used: pd.DataFrame, geographic: bool) -> pd.DataFrame:

@@ -20,8 +20,8 @@ from crowdfield.observers.verdicts import NO_FAULT
 from crowdfield.tables.readings import FEATURE
 
 _MOST_NAMED = 6
-_WELL_BEYOND = 0.25  # of a condition's sd
-_OFTEN = 0.02  # a share of the crowd's sites
+_WELL_BEYOND = 0.25  # of a condition's sd, outside the range that the references saw
+_OFTEN = 0.02  # the share of the crowd's sites that may lie there without a warning
 _SCALES = {"linear": "linear", "sqrt": "square root", "log": "logarithmic", "ordinal": "ordinal"}
 
 
@@ -44,10 +44,7 @@ def summarise(
         chosen["step"] = f"{duration(space.clock.step)}, in {zone}"
         chosen["steps"] = f"{len(np.unique(data.points[:, space.time])):,}"
     elif data.stamps is not None and np.ptp(data.stamps) > 0:
-        why = "they are one snapshot" if space.items is None else "items do not change"
-        why = "one moving observer cannot tell place from time" if data.observers == 1 else why
-        why = "this model has no time" if settings.model._pools_time else why
-        notes.append(f"Times are pooled, because {why}.")
+        notes.append(f"Times are pooled, because {_why_pooled(data, settings)}.")
     return {
         "chosen": chosen,
         "fitted": descriptions.kernel_lines(fit.kernel, space, transform)
@@ -83,6 +80,14 @@ def with_references(
         "notes": summary["notes"] + notes + _timing_notes(pairing),
         "warnings": summary["warnings"] + _beyond_calibration(calibration.truth),
     }
+
+
+def _why_pooled(data: Observations, settings: Settings) -> str:
+    if settings.model._pools_time:
+        return "this model has no time"
+    if data.observers == 1:
+        return "one moving observer cannot tell place from time"
+    return "they are one snapshot" if data.space.items is None else "items do not change"
 
 
 def _timing_notes(pairing: Pairing) -> list[str]:

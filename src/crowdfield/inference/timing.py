@@ -15,15 +15,16 @@ from crowdfield.arrays import Floats, Ints, evenly, number
 from crowdfield.gp.clock import DAY, MONTH, Clock, seconds, typical_gap
 from crowdfield.gp.posterior import Posterior
 from crowdfield.observers.base import Observations
+from crowdfield.tables.durations import HOUR
 
-HOUR = 3600.0
-SEVERAL_STEPS = 1.5  # a shorter interval belongs to one step
+SEVERAL_STEPS = 1.5  # an interval of fewer steps than this is matched with a single step
 _USUAL_DURATIONS = (HOUR, DAY, 7 * DAY, 14 * DAY)
 _HOURS_OFF = np.arange(-12, 13)  # by which a clock may be wrong
-_MOSTLY_SEEN = 0.7  # of the steps that the crowd saw in the best seen interval
-_JUDGED = 150  # values of each monitor
-_STEPS_JUDGED = 24  # of each interval
+_MOSTLY_SEEN = 0.7  # the least observed share of an interval, relative to the best observed one
+_JUDGED = 150  # the most values of each monitor on which timings are compared
+_STEPS_JUDGED = 24  # the most steps that stand for each of their intervals
 _FEWEST_JUDGED = 5
+_NEARLY_MONTHS = 0.08  # of a month; a gap this near to a whole number of months is that number
 _RESOLUTION = 1e-4  # a mean square that is as good as none; the readings' variance is one
 # The prior log odds against each departure from the stamps as they stand.
 _AGAINST_SHORTER = 0.5
@@ -47,7 +48,8 @@ def stamped_timings(reference: pd.DataFrame, step: float) -> pd.DataFrame:
     for code, rows in pd.Series(monitor).groupby(monitor).indices.items():
         gaps[code] = typical_gap(stamps[rows], monitor[rows]) or usual
     months = np.round(gaps / MONTH)
-    gaps = np.where(np.abs(gaps / MONTH - months) < 0.08 * (months > 0), months * MONTH, gaps)
+    monthly = np.abs(gaps / MONTH - months) < _NEARLY_MONTHS * (months > 0)
+    gaps = np.where(monthly, months * MONTH, gaps)
     return pd.DataFrame({"gap": gaps, "duration": gaps, "shift": 0.0})
 
 
@@ -150,12 +152,12 @@ def _most_probable(
     scores = []
     for other, against in zip(level, candidates.values(), strict=True):
         both = np.isfinite(level[0] + other)
-        gain = 0.0
+        log_bayes_factor = 0.0
         if both.sum() >= _FEWEST_JUDGED:
             before, _ = _misfit(truth[both], level[0, both])
             after, count = _misfit(truth[both], other[both])
-            gain = count / 2 * np.log(before / after)
-        scores.append(gain - against)
+            log_bayes_factor = count / 2 * np.log(before / after)
+        scores.append(log_bayes_factor - against)
     return list(candidates)[int(np.argmax(scores))]
 
 

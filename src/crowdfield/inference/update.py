@@ -34,15 +34,15 @@ def update(
     if not any(inputs):
         names = listing(output.roles.value for output in outputs)
         raise InputError(f"There is nothing to add: no new row is for {names}.")
+    updated = []
     with stages(progress) as stage:
-        updated = [
-            Output(
-                *both, with_news(infer(*both, recipe.settings, stage, output.result), output.result)
-            )
-            if both
-            else output
-            for both, output in zip(inputs, outputs, strict=True)
-        ]
+        for extended, output in zip(inputs, outputs, strict=True):
+            if extended is None:
+                updated.append(output)
+                continue
+            readings, trusted = extended
+            result = infer(readings, trusted, recipe.settings, stage, output.result)
+            updated.append(Output(readings, trusted, with_news(result, output.result)))
     return updated, after_update(recipe, outputs[0].roles, data, reference, options)
 
 
