@@ -84,8 +84,7 @@ def fit(
         reference: A table or files of trusted readings, which set the scale of the answer.
         model: "crowd", "gp", "hgp", "trust", "lob", "nlob", or one of `crowdfield.models`.
         transform: The scale to model on: "auto", "linear", "sqrt", "log" or, for grades,
-            "ordinal". Results are always
-            in the readings' units.
+            "ordinal". Results are always in the readings' units.
         limits: The truth's range, such as (0, None).
         tolerance: The error that is no fault: 2, "15%", or (2, "15%") for whichever is larger. By
             default it is chosen from the data, and the summary states it.

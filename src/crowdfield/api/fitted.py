@@ -102,7 +102,7 @@ class Fit:
     @cached_property
     @keeping_filters
     def summary(self) -> dict[str, Any]:
-        """What was read, chosen, fitted and doubted, in the types of JSON."""
+        """What was read, chosen and fitted, with notes and warnings, in the types of JSON."""
         each = [summary(output, self._recipe) for output in self._outputs]
         return each[0] if len(each) == 1 else {"outputs": {s["value"]: s for s in each}}
 

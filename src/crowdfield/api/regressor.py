@@ -1,4 +1,4 @@
-"""The scikit-learn face."""
+"""`CrowdRegressor`: `fit` as a scikit-learn estimator."""
 
 from typing import Any
 
@@ -29,7 +29,9 @@ class CrowdRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def __init__(
         self, model: str | Model = "crowd", scale: str = "auto", limits: Limits = None
     ) -> None:
-        self.model, self.scale, self.limits = model, scale, limits
+        self.model = model
+        self.scale = scale
+        self.limits = limits
 
     def fit(self, X: Any, y: Any, observer: Any = None) -> "CrowdRegressor":
         """`observer` says who gave each label. Without it, they are all one observer's."""

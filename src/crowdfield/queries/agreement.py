@@ -15,7 +15,7 @@ from crowdfield.arrays import Floats, Ints, means
 
 RELIABILITIES = (0.7, 0.8, 0.9, 0.95)  # the customary targets
 _Z = float(ndtri(0.975))
-_MARGINS = 4  # how many are offered
+_MARGINS = 4  # how many margins of error are listed
 
 
 def agreement(used: pd.DataFrame) -> dict[str, Any] | None:

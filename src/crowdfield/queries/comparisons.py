@@ -14,7 +14,7 @@ from crowdfield.tables import CONDITION
 MONITOR = "monitor"
 PEERS = "peers"
 CROWD = "crowd"
-_CELLS = 5  # in the distance within which places are side by side
+_CELLS = 5  # places are rounded to this many cells across the side-by-side distance
 
 
 def side_by_side(output: Output) -> pd.DataFrame:
@@ -32,7 +32,7 @@ def for_equations(output: Output) -> pd.DataFrame:
     used = output.readings.used
     pairs = side_by_side(output)
     pairs = pairs[pairs.groupby("observer")["value"].transform("size") >= FEWEST_PAIRS]
-    if output.reference is None and _stands(output).any():
+    if output.reference is None and _clusters(output).any():
         pairs = pairs.iloc[:0]  # the crowd is a better judge than a few neighbours are
     rest = used.filter(regex=f"^(value$|{CONDITION})").assign(
         observer=used["observer"].cat.codes,
@@ -46,8 +46,8 @@ def for_equations(output: Output) -> pd.DataFrame:
     return pd.concat(parts or [rest]).sort_values(["observer", "start"], ignore_index=True)
 
 
-def _stands(output: Output) -> Ints:
-    """Number the readings' places, so that those side by side share the busiest one's number."""
+def _clusters(output: Output) -> Ints:
+    """A number for each reading, which places side by side share. The busiest place has zero."""
     at = positions(output.readings.used, output.result.space)
     cell, first = number(*np.round(at * _CELLS).T)
     rank = np.argsort(np.argsort(-np.bincount(cell), kind="stable"))
@@ -56,20 +56,20 @@ def _stands(output: Output) -> Ints:
 
 
 def _medians(output: Output) -> pd.DataFrame:
-    """A table like a reference's, for each step in which most of a stand's observers report."""
+    """A table like a reference's, for each step in which most of a cluster's observers report."""
     used = output.readings.used
     clock = output.result.space.clock
     if "time" not in used:
         return used
     steps = used["time"] if clock is None else clock.snapped(used["time"])
-    table = used.assign(stand=_stands(output), step=steps)
+    table = used.assign(cluster=_clusters(output), step=steps)
     where = {name: "first" for name in ("x", "y") if name in used}
-    own = table.groupby(["stand", "step", "observer"], observed=True)
-    own = own.agg({"value": "mean", "time": "min", **where}).groupby(["stand", "step"])
+    own = table.groupby(["cluster", "step", "observer"], observed=True)
+    own = own.agg({"value": "mean", "time": "min", **where}).groupby(["cluster", "step"])
     medians = own.agg({"value": "median", "time": "min"})
     count = own.size()
-    medians = medians[(count > 1) & (2 * count > count.groupby("stand").transform("max"))]
+    medians = medians[(count > 1) & (2 * count > count.groupby("cluster").transform("max"))]
     medians = medians.reset_index()
     if where:
-        medians = medians.join(table.groupby("stand")[list(where)].median(), on="stand")
-    return medians.assign(observer=medians["stand"].astype("category"))
+        medians = medians.join(table.groupby("cluster")[list(where)].median(), on="cluster")
+    return medians.assign(observer=medians["cluster"].astype("category"))

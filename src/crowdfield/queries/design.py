@@ -22,7 +22,7 @@ from crowdfield.tables.source import Options
 
 _DEFAULT_CANDIDATES = 900  # places, on a lattice over the map
 _MOST_CANDIDATES = 1500  # whose covariance is held at once
-_LEAST_GAIN = 0.05  # a flatter response says nothing of the truth
+_LEAST_GAIN = 0.05  # a floor on an observer's gain, by which its noise is divided
 _REFERENCE_NOISE = 0.01  # as a share of a sound observer's variance
 _LOAD = 2  # no rater is given more than this many times an even share of a batch
 
@@ -103,30 +103,31 @@ def _choose_pairs(output: Output, count: int, candidates: Any) -> pd.DataFrame:
     rater, item = (used[role].cat.codes.to_numpy(np.int64) for role in ("observer", "item"))
     # An unrated item's number is negative, and so in no pair that was seen.
     number = points[:, result.space.item[0]].astype(np.int64)
-    voice = _voices(output.result.observers)
-    seen = set((item * len(raters) + voice[rater]).tolist())
+    source = _independent_raters(output.result.observers)
+    seen = set((item * len(raters) + source[rater]).tolist())
     ranked: list[int] = np.argsort(noise, kind="stable").tolist()
     room = np.full(len(raters), math.ceil(_LOAD * count / len(raters)))
 
     def offer(row: int) -> tuple[float, int, int] | None:
-        """An item's best free rater, in the order of a heap."""
+        """The heap's entry for an item's best free rater: (change in variance, item, rater)."""
         for who in ranked:
-            fresh = number[row] * len(raters) + voice[who] not in seen
+            fresh = number[row] * len(raters) + source[who] not in seen
             if room[who] and fresh and (allowed is None or who in allowed[row]):
                 return -(variance[row] ** 2) / (variance[row] + noise[who]), row, who
         return None
 
-    # An item's bound is what the best rater of all would remove, so few need a real offer.
+    # Lazy greedy search: each item starts at an upper bound, what the best rater of all would
+    # remove, and gets a real offer only once it reaches the top of the heap.
     heap = [(-(v**2) / (v + noise.min()), row, -1) for row, v in enumerate(variance.tolist())]
     heapq.heapify(heap)
     total = variance.sum()
     chosen: list[tuple[Any, Any, float, float]] = []
     while heap and len(chosen) < count:
-        loss, row, who = heapq.heappop(heap)
+        change, row, who = heapq.heappop(heap)
         if who >= 0 and room[who]:
-            chosen.append((table["item"].iloc[row], raters[who], sd[row], -loss / total))
-            variance[row] += loss
-            seen.add(number[row] * len(raters) + voice[who])
+            chosen.append((table["item"].iloc[row], raters[who], sd[row], -change / total))
+            variance[row] += change
+            seen.add(number[row] * len(raters) + source[who])
             room[who] -= allowed is None
             if not room[who]:
                 ranked.remove(who)
@@ -135,15 +136,15 @@ def _choose_pairs(output: Output, count: int, candidates: Any) -> pd.DataFrame:
     return pd.DataFrame(chosen, columns=["item", "observer", "sd", "benefit"])
 
 
-def _voices(observers: pd.DataFrame) -> Ints:
-    """A number for each rater, which near copies share: what one has rated, all have."""
-    voice = np.arange(len(observers))
+def _independent_raters(observers: pd.DataFrame) -> Ints:
+    """A number for each rater. Colluders share one, so that no item goes to two of them."""
+    source = np.arange(len(observers))
     if "family" in observers:
         copies = ((observers["verdict"] == "colluding") & (observers["family"] != "")).to_numpy()
         family = observers["family"].to_numpy()[copies]
         _, first, which = np.unique(family, return_index=True, return_inverse=True)
-        voice[copies] = voice[copies][first][which]
-    return voice
+        source[copies] = source[copies][first][which]
+    return source
 
 
 def _open_pairs(output: Output, candidates: Any) -> tuple[pd.DataFrame, list[set[int]] | None]:
@@ -173,7 +174,7 @@ def _noise(output: Output) -> Floats:
     observers = output.result.observers
     gain = np.maximum(np.abs(observers["gain"].fillna(1).to_numpy()), _LEAST_GAIN)
     noise = (observers["noise_sd"].to_numpy() / gain) ** 2
-    # A constant rater has no noise, and no use either.
+    # A constant rater has no noise but tells nothing, so the floor rises as usefulness falls.
     floor = np.median(noise * observers["usefulness"]) / (observers["usefulness"] + 1e-6)
     return np.maximum(noise, floor.to_numpy())
 

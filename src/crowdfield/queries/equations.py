@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from crowdfield.arrays import TINY, Floats, evenly
 from crowdfield.errors import InputError
+from crowdfield.gp.transforms import half_width
 from crowdfield.inference.output import Output
 from crowdfield.inference.regression import FEWEST_PAIRS, Regression
 from crowdfield.queries.comparisons import CROWD, MONITOR, for_equations
@@ -21,9 +21,10 @@ from crowdfield.tables import CONDITION, USED, match_ids, prepare_more
 
 _MARGIN = 0.1  # of a range's width, by which a usable reading may lie outside it
 _LEAST_EXPLAINED = 0.25  # of the truth's variance, by an equation that is worth using
-_BELIEVED = 0.5  # a pair's weight in the regression
+_BELIEVED = 0.5  # the least weight in the regression of a pair that is no outlier
 _ORDINARY = (0.002, 0.998)  # quantiles of a condition; a code such as -999 lies beyond them
-_PLACES_ASKED = 8  # of each observer's readings, for the doubt in the crowd's own answer
+_PLACES_ASKED = 8  # of each observer's readings, at which the map's variance is taken
+_POOLED = -1  # the position given to observers with no equation of their own
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Equation:
     centre: Floats
     bounds: Floats  # (2, inputs): the range in which it was learned
     explained: float  # the share of the truth's variance
-    doubt: float = 0.0  # a variance that the pairs do not show
+    extra_variance: float = 0.0  # of the truth, that the pairs do not show
 
     @classmethod
     def fitted(cls, inputs: Floats, truth: Floats) -> "Equation":
@@ -52,7 +53,7 @@ class Equation:
     def __call__(self, inputs: Floats) -> tuple[Floats, Floats]:
         """The truth's mean and sd. A blank condition is taken as typical."""
         mean, variance = self.regression.predict(_design(inputs, self.centre, self.bounds))
-        return mean, np.sqrt(variance + self.doubt)
+        return mean, np.sqrt(variance + self.extra_variance)
 
     @property
     def coefficients(self) -> tuple[float, float, Floats, Floats]:
@@ -109,8 +110,7 @@ def correct(
     output: Output, data: Any, level: float, reading: dict[str, Any]
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The rows as given, and their `mean`, `sd`, `lower`, `upper`, `usable` and `reason`."""
-    if not 0 < level < 1:
-        raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level}.")
+    score = half_width(level)
     pairs = _pairs(output)
     roles = replace(output.roles, place=None, features=(), group=None, sd=None, precision=None)
     readings = prepare_more(data, roles, **reading)
@@ -119,10 +119,10 @@ def correct(
     observer = ids.get_indexer(pd.Index(match_ids(used["observer"].astype(object), ids)))
     inputs = inputs_of(used, output)
     known = _fitted(output, pairs[pairs["observer"].isin(observer)])
-    observer = np.where(np.isin(observer, list(known)), observer, -1)
+    observer = np.where(np.isin(observer, list(known)), observer, _POOLED)
     beside = pairs[pairs["against"] == MONITOR]
-    if len(beside) and (observer < 0).any():
-        known[-1] = _pooled(output, beside)
+    if len(beside) and (observer == _POOLED).any():
+        known[_POOLED] = _pooled(output, beside)
 
     mean, sd = np.full((2, len(readings.table)), np.nan)
     reason = readings.status.astype(object).to_numpy(copy=True)
@@ -131,9 +131,9 @@ def correct(
         at = used.index[rows]
         if code in known:
             mean[at], sd[at] = known[code](inputs[rows])
-        if code != -1:
+        if code != _POOLED:
             reason[at] = _objections(known[code], inputs[rows], output.roles.conditions)
-    reach = special.ndtri(0.5 + level / 2) * sd
+    reach = score * sd
     limits = output.result.transform.lower, output.result.transform.upper
     found = {
         "mean": np.clip(mean, *limits),
@@ -159,18 +159,20 @@ def _pairs(output: Output) -> pd.DataFrame:
 
 def _fitted(output: Output, pairs: pd.DataFrame) -> dict[Any, Equation]:
     """By each observer's position."""
-    doubt = _crowd_doubt(output, pairs.loc[pairs["against"] == CROWD, "observer"].unique())
+    extra = _variance_against_crowd(
+        output, pairs.loc[pairs["against"] == CROWD, "observer"].unique()
+    )
     found = {}
     for observer, own in pairs.groupby("observer"):
         equation = Equation.fitted(inputs_of(own, output), own["reference"].to_numpy())
-        found[observer] = replace(equation, doubt=doubt.get(observer, 0.0))
+        found[observer] = replace(equation, extra_variance=extra.get(observer, 0.0))
     return found
 
 
 def _pooled(output: Output, pairs: pd.DataFrame) -> Equation:
-    """For another unit of the same make, from all that stood beside a monitor.
+    """One equation from all that stood beside a monitor, for observers that have none.
 
-    Units at one monitor share its air and its error, so they take turns, and it counts once.
+    Units at one monitor share its error, so each interval keeps one unit's pair, in rotation.
     """
     interval = pairs.groupby(["monitor", "start"])
     turn = interval.ngroup() % interval["value"].transform("size")
@@ -178,8 +180,11 @@ def _pooled(output: Output, pairs: pd.DataFrame) -> Equation:
     return Equation.fitted(inputs_of(pairs, output), pairs["reference"].to_numpy())
 
 
-def _crowd_doubt(output: Output, observers: Any) -> dict[Any, float]:
-    """The model's corrections leave an observer's noise in, and are no surer than its map there."""
+def _variance_against_crowd(output: Output, observers: Any) -> dict[Any, float]:
+    """The error that a regression on the model's own corrections cannot see, by observer.
+
+    It is the observer's noise variance, which the corrections leave in, plus the map's there.
+    """
     if not len(observers):
         return {}
     result = output.result

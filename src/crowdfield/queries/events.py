@@ -94,7 +94,10 @@ def _peaks(
     event: Ints,
     mean: Floats,
 ) -> tuple[Ints, Floats]:
-    """Each event's reading at its peak, and the background then, on the working scale."""
+    """Each event's reading at its peak, and the background then, on the working scale.
+
+    The highest and the lowest reading are both tried, and the one further from its background wins.
+    """
     space = output.result.space
     moment = [*space.time, *space.time_of_day]
     extremes = []

@@ -31,8 +31,8 @@ from crowdfield.queries.question import Question
 from crowdfield.queries.standards import AQI_BANDS
 
 LEAST_COVERED = 0.75  # of a period, for it to count; the EU asks as much of a daily mean
-_DRAWS = 1000
-_DRAWN_POINTS = 10_000  # at which joint draws are made, if the periods are not too many for that
+_DRAWS = 1000  # from the copula
+_DRAWN_POINTS = 10_000  # the budget of points for joint draws; very many periods may exceed it
 _FEWEST_PER_PERIOD = 6  # spots or steps that stand for a period in the draws
 _ANCHORS = (4, 10)  # the fewest and the most places whose copulas stand for all
 _NUMBERS_AT_ONCE = 10_000_000

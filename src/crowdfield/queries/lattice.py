@@ -16,7 +16,7 @@ from crowdfield.queries.quantiles import Quantiles
 
 _AFFORDABLE_POINTS = 200_000  # some seconds of predictions from a crowd alone
 _COST_OF_CALIBRATION = 2  # how many times slower a prediction is with references
-_NODES_PER_PLACE = 20  # the data hold no finer detail
+_NODES_PER_PLACE = 20  # at most, since the data hold no finer detail
 _FEWEST_NODES = 400
 _FAR_STRIDE = 3  # one in this many rows and columns is kept, where the map is blank
 WORTHWHILE = 2  # a lattice or a sample must be this many times smaller than what it stands for

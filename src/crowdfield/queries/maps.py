@@ -9,6 +9,7 @@ import xarray as xr
 from crowdfield.arrays import Floats, evenly, spaced
 from crowdfield.errors import InputError
 from crowdfield.export.grids import IN_UNITS, Grid
+from crowdfield.gp.clock import Clock
 from crowdfield.inference.output import Label, Output
 from crowdfield.inference.result import Result
 from crowdfield.progress import counted
@@ -52,7 +53,7 @@ def make_map(
     rng: np.random.Generator,
     least_support: float = 0.0,
 ) -> xr.Dataset:
-    """A map of moments spares the cells with under `least_support`, and leaves them blank."""
+    """`Fit.map` for one output. A map of moments skips cells with under `least_support`."""
     result = output.result
     ground = Ground(output, question.features)
     when = periods.select(result, question.time, question.hours)
@@ -70,28 +71,15 @@ def make_map(
     else:
         estimate = _at_steps(result, when.steps, least_support)
         frames = max(len(when.steps), 1)
-    cells = math.prod(grid.shape)
-    limits.check("grid_cells", cells * frames, "Choose fewer times or larger cells.")
+    limits.check(
+        "grid_cells", math.prod(grid.shape) * frames, "Choose fewer times or larger cells."
+    )
 
-    layers: dict[str, Floats] = {}
-    done = 0
-    for tile in counted(list(grid.tiles(_CELLS_AT_ONCE // frames or 1))):
-        points, known = ground.points(*tile.centres())
-        if known.any():
-            some = Cells(result, tile, points, ground.support(points))
-            found = estimate(some, question.level, above)
-            if counts is not None:
-                found |= counts(some)
-            for name, values in {**found, "support": some.support}.items():
-                if name not in layers:
-                    layers[name] = np.full((frames, cells), np.nan)
-                here = done + np.flatnonzero(known)
-                layers[name][:, here] = values.reshape(-1, len(points))[:, known]
-        done += len(points)
-    if not layers:
-        raise InputError(
-            "No cell of the map has all its features. Check that the rasters cover the bounds."
-        )
+    def of_tile(cells: Cells) -> dict[str, Floats]:
+        found = estimate(cells, question.level, above)
+        return found if counts is None else found | counts(cells)
+
+    layers = _layers(result, ground, grid, frames, of_tile)
     times = clock.moments(when.steps) if clock and when.separate else None
     dataset = grid.dataset(
         layers,
@@ -108,15 +96,46 @@ def make_map(
         dataset["exceedances"].attrs |= counts.attributes(question.limit_text(label))
         dataset.attrs["counted"] = dataset["exceedances"].attrs["long_name"]  # for a GeoTIFF
     if clock is not None:
-        first, last = clock.moments(np.array([when.steps.min(), when.steps.max()]))
-        dataset.attrs["time_coverage_start"] = first.isoformat()
-        dataset.attrs["time_coverage_end"] = last.isoformat()
-        if when.is_mean:
-            # A step holds the readings that were snapped to it, or else begins at its stamp.
-            starts = np.floor(when.steps) if clock.snaps else when.steps
-            start, end = clock.moments(np.array([starts.min(), starts.max() + 1]))
-            dataset.attrs["period"] = f"{start.isoformat()}/{end.isoformat()}"
+        dataset.attrs.update(_time_attributes(clock, when))
     return dataset
+
+
+def _layers(
+    result: Result,
+    ground: Ground,
+    grid: Grid,
+    frames: int,
+    of_tile: Callable[[Cells], dict[str, Floats]],
+) -> dict[str, Floats]:
+    """Each layer as (frames, cells), filled tile by tile. Cells that lack a feature are NaN."""
+    layers: dict[str, Floats] = {}
+    done = 0
+    for tile in counted(list(grid.tiles(_CELLS_AT_ONCE // frames or 1))):
+        points, known = ground.points(*tile.centres())
+        if known.any():
+            cells = Cells(result, tile, points, ground.support(points))
+            here = done + np.flatnonzero(known)
+            for name, values in {**of_tile(cells), "support": cells.support}.items():
+                if name not in layers:
+                    layers[name] = np.full((frames, math.prod(grid.shape)), np.nan)
+                layers[name][:, here] = values.reshape(-1, len(points))[:, known]
+        done += len(points)
+    if not layers:
+        raise InputError(
+            "No cell of the map has all its features. Check that the rasters cover the bounds."
+        )
+    return layers
+
+
+def _time_attributes(clock: Clock, when: periods.When) -> dict[str, str]:
+    first, last = clock.moments(np.array([when.steps.min(), when.steps.max()]))
+    found = {"time_coverage_start": first.isoformat(), "time_coverage_end": last.isoformat()}
+    if when.is_mean:
+        # A step holds the readings that were snapped to it, or else begins at its stamp.
+        starts = np.floor(when.steps) if clock.snaps else when.steps
+        start, end = clock.moments(np.array([starts.min(), starts.max() + 1]))
+        found["period"] = f"{start.isoformat()}/{end.isoformat()}"
+    return found
 
 
 def _at_steps(result: Result, steps: Floats, least_support: float) -> Estimator:

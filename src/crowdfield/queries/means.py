@@ -34,11 +34,11 @@ from crowdfield.queries.quantiles import SCORES, Quantiles
 
 _POINTS_AT_ONCE = 30_000
 _MOST_EXACT_POINTS = 6000  # the covariances of these take about a second
-_MOST_CAREFUL_POINTS = 30_000  # more are predicted from fewer sites each
+_MOST_CAREFUL_POINTS = 30_000  # with more, each is predicted from fewer sites
 _ANCHOR_POINTS = 4000  # in the blocks that are worked out exactly, when the others are not
 _FEWEST_ANCHORS = 6
 _MOST_ANCHORS = 32
-_NODES, _MASS = np.polynomial.hermite_e.hermegauss(7)
+_NODES, _MASS = np.polynomial.hermite_e.hermegauss(7)  # Gauss-Hermite, for N(0, 1)
 _MASS = _MASS / _MASS.sum()
 
 
@@ -75,6 +75,9 @@ def anchored_means(result: Result, blocks: Blocks, sample: Blocks) -> Quantiles:
     The anchors show how far each source of error averages out: a place's lasting error not at all
     over time, and a nugget fully. They also show the error of the sample, whose mean is removed and
     whose variance is added.
+
+    A source's variance in a block's mean is taken as coherent^(1 - p) independent^p, between the
+    two extremes of `_Marginals`. The power p is regressed on the anchors.
     """
     wanted = np.clip(_ANCHOR_POINTS // blocks.sizes.mean(), _FEWEST_ANCHORS, _MOST_ANCHORS)
     if len(blocks) <= wanted:
@@ -91,13 +94,13 @@ def anchored_means(result: Result, blocks: Blocks, sample: Blocks) -> Quantiles:
     independent = rough.independent * (sample.sizes / blocks.sizes)[:, None]
     variance = np.zeros(len(blocks))
     for source, coherent in enumerate(rough.coherent.T):
-        share = _log_ratio(independent[:, source], coherent)
+        log_share = _log_ratio(independent[:, source], coherent)
         # Errors last longer far from the data, where they are larger, and in shorter periods.
-        traits = np.column_stack([np.log(rough.typical[:, source] + TINY), share])
+        traits = np.column_stack([np.log(rough.typical[:, source] + TINY), log_share])
         known = exact.coherent[:, source]
         room = _log_ratio(exact.independent[:, source], known)
         power = _regression(traits[anchors], _log_ratio(variances[:, source], known), room, traits)
-        variance += coherent * np.exp(power * share)
+        variance += coherent * np.exp(power * log_share)
 
     found = _distribution(transform, rough, sample.sizes, variance)
     missed = transform.working(exact.mean) - found.level[anchors]
@@ -136,7 +139,7 @@ def _joined(parts: list[_Marginals]) -> _Marginals:
 def _marginals(
     result: Result, points: Floats, weights: Weights
 ) -> tuple[_Marginals, Weights, list[Source]]:
-    """Also v, and the sources of error at the points."""
+    """The blocks' marginals, the weights v, and the sources of error at the points."""
     working_mean, sources = result.posterior.sources(points)
     variances = np.column_stack([source.variance for source in sources])
     working_sd = np.sqrt(variances.sum(axis=1))
@@ -167,22 +170,25 @@ def _exact(result: Result, blocks: Blocks) -> tuple[_Marginals, Floats]:
 
 
 def _log_ratio(part: Floats, whole: Floats) -> Floats:
-    """Zero where both are."""
+    """log(part / whole), kept finite. It is zero where both are zero."""
     return np.log((np.maximum(part, 1e-12 * whole) + TINY) / (whole + TINY))
 
 
 def _regression(known: Floats, found: Floats, room: Floats, wanted: Floats) -> Floats:
     """p in found = room * p, as a parabola in the first trait and a line in the second.
 
-    `known` (a, 2) and `wanted` (k, 2) are traits. Beyond those that are known, p stays level.
+    At each of a anchors, `found` is the log of its variance over the coherent one, and `room` is
+    what that would be if its points erred independently. `known` (a, 2) and `wanted` (k, 2) are the
+    traits of the anchors and of all blocks. Beyond the anchors' traits, p stays level.
+
     With no room at any anchor, p is zero: nothing is taken to average out.
     """
-    telling = room < -1e-6
-    if not telling.any():
+    informative = room < -1e-6
+    if not informative.any():
         return np.zeros(len(wanted))
-    known = known[telling]
-    room = room[telling]
-    found = found[telling]
+    known = known[informative]
+    room = room[informative]
+    found = found[informative]
 
     def design(traits: Floats) -> Floats:
         first, second = (np.clip(traits, known.min(0), known.max(0)) - known.mean(0)).T
@@ -212,18 +218,19 @@ def _distribution(
     def swing(centre: Floats) -> Floats:
         return transform.back(centre + sd) - transform.back(centre - sd) + 1e-6 * marginals.sd
 
-    linear = np.maximum(expected(mean, sd, _MASS * _NODES), 0)
-    share = np.minimum(runs.mean(linear) / marginals.coherent_sd, 1) ** 2
-    correlation = np.clip(variance / marginals.coherent_sd**2, 1e-12, 1)
+    linear = np.maximum(expected(mean, sd, _MASS * _NODES), 0)  # Cov[y, z] / s
+    share = np.minimum(runs.mean(linear) / marginals.coherent_sd, 1) ** 2  # l
+    correlation = np.clip(variance / marginals.coherent_sd**2, 1e-12, 1)  # r
     least = independent_share(marginals.sd)
     between = np.maximum(correlation - least, 0) / (1 - least + 1e-9)
-    squared = correlation - (1 - least) * between * (1 - between) / 2  # midway between its bounds
+    squared = correlation - (1 - least) * between * (1 - between) / 2  # q, midway between bounds
     variance = marginals.coherent_sd**2 * (share * correlation + (1 - share) * squared)
     power = np.log(correlation) / np.minimum(np.log(least), -1e-6)
 
     def quantile(score: float) -> Floats:
         """On the working scale, which goes on where the user's stops at a limit."""
-        # In a tail, other points carry the mean. The fewer they are, the less averages out.
+        # In a tail, the points where g is steepest dominate the mean. The fewer they are, the less
+        # averages out, so r is rescaled by their effective number.
         carried = independent_share(swing(mean + score * sd * runs.each(correlation**0.5)))
         common = np.clip(correlation * (carried / least) ** np.minimum(power, 1), 0, 1)
         common = runs.each(np.where(sizes == 1, 1, common))

@@ -25,7 +25,7 @@ from crowdfield.queries.timeline import chart_periods, timeline
 _MOST_FRAMES = 24  # maps on the time slider
 _PEAK_FRAMES = 12  # of those, at the times of peaks
 _MOST_FRAME_CELLS = 2500
-_PEAKS_COUNTED = 3
+_PEAKS_COUNTED = 3  # at whose places the periods over the limit are counted
 _SPOTS = (64, 512)  # the fewest and the most that stand for the whole map
 _CHART_POINTS = 25_000  # spots in all the periods of the chart, within those bounds
 _TRIES = 5000  # of cells, most of which may be blank
@@ -34,7 +34,7 @@ _TRIES = 5000  # of cells, most of which may be blank
 def main_map(
     output: Output, label: Label, given: xr.Dataset | None, features: Any, rng: np.random.Generator
 ) -> xr.Dataset:
-    """The user's map or the default one. It is an error if `features` allow no further maps."""
+    """The user's map or the default one. Missing `features` are an error in either case."""
     grid = grid_for([output])
     Ground(output, features).features(*coarser(grid, 1).centres())
     if given is not None:

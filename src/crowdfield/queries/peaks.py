@@ -26,10 +26,11 @@ if TYPE_CHECKING:
 
     from crowdfield.export.grids import Grid
 
-_MOST_PEAKS = 5  # that are no event
+_MOST_PEAKS = 5  # that are listed besides the events
 _TRIED = 600  # of the highest readings, and as many of the highest expected values
 _TRIED_IN_PERIOD = 3  # likewise, in each period
 _APART = 0.08  # two peaks are one within this share of the ground's width and of the steps
+_GROUND_WIDTH = 4.0  # in a point's coordinates, where most places lie within one unit of the centre
 _FEW_STEPS = 24  # with more, peaks at the same time are one, wherever they are
 _MOST_CLOSE_UPS = 200
 _CLOSE_UP_CELLS = 12_000  # in all the close-ups together, if each can still have the least size
@@ -74,12 +75,11 @@ def peaks(
     steps = np.unique(rows["step"])
     rank = np.searchsorted(steps, rivals["step"])
     places = space.points(rivals)[:, space.place if len(steps) <= _FEW_STEPS else []]
-    width = 4.0  # of the ground: most places lie within one unit of the centre
     chosen = list(events.index)
     for k, row in enumerate(rivals.index):
         if len(chosen) == len(events) + _MOST_PEAKS:
             break
-        near = np.linalg.norm(places[:k] - places[k], axis=1) <= _APART * width
+        near = np.linalg.norm(places[:k] - places[k], axis=1) <= _APART * _GROUND_WIDTH
         soon = np.abs(rank[:k] - rank[k]) <= _APART * len(steps)
         if not (near & soon).any() and row not in events.index:
             chosen.append(row)
@@ -96,7 +96,10 @@ def peaks(
 
 
 def unconfirmed(output: Output, rows: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
-    """`Peaks.unconfirmed`: each such neighbour's highest reading, if one is above every peak."""
+    """`Peaks.unconfirmed`: the highest reading of each observer with an unconfirmed, high fault.
+
+    It is empty unless one of those readings is above every peak's interval.
+    """
     faults = output.result.faults
     doubted = faults["observer"][(faults["group"] == UNCONFIRMED) & (faults["size"] > 0)]
     found = rows[rows["observer"].isin(doubted)].sort_values("value", ascending=False)

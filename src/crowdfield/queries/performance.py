@@ -124,7 +124,7 @@ def _left_out(pairs: pd.DataFrame, output: Output) -> Floats:
     truth = pairs["reference"].to_numpy()
     fold = np.arange(len(pairs)) * _FOLDS // len(pairs)
     corrected = np.full(len(pairs), np.nan)
-    for out in (fold == turn for turn in np.unique(fold)):
+    for out in (fold == k for k in np.unique(fold)):
         if np.count_nonzero(~out) >= FEWEST_PAIRS:
             corrected[out] = Equation.fitted(inputs[~out], truth[~out])(inputs[out])[0]
     return np.clip(corrected, output.result.transform.lower, output.result.transform.upper)

@@ -11,8 +11,8 @@ from crowdfield.inference.grading import Grading
 from crowdfield.inference.output import Output
 from crowdfield.queries.points import items
 
-# The raters' common offset and slope are taken to be in doubt by this share of the items' sd.
-_SCALE_DOUBT = 0.3
+# The prior sd of the raters' common offset and of their slope, as a share of the items' sd.
+_LINE_SD = 0.3
 
 
 def grades(output: Output) -> pd.DataFrame:
@@ -34,15 +34,15 @@ def worth_making_gold(output: Output, count: int) -> pd.DataFrame:
     """Greedily remove the most variance from all the items.
 
     Their errors have the covariance C = diag(v) + B S B', where B holds one and each estimate's
-    standard score, and S is the doubt in the line that gold sets. Knowing item i removes
-    |C_i|^2 / C_ii from the trace: its own variance, and what it teaches of the line.
+    standard score, and S (2, 2) is the covariance of the line that gold sets. Knowing item i
+    removes |C_i|^2 / C_ii from the trace: its own variance, and what it teaches of the line.
     """
     table = items(output)
     variance = table["sd"].to_numpy() ** 2
     centred = (table["mean"] - table["mean"].mean()).to_numpy()
     spread = centred.std() + TINY
     basis = np.column_stack([np.ones(len(table)), centred / spread])
-    line = np.eye(2) * (_SCALE_DOUBT * spread) ** 2
+    line = np.eye(2) * (_LINE_SD * spread) ** 2
     free = np.ones(len(table), bool)
     if output.reference is not None:
         free = ~table.index.isin(output.reference.used["item"])
@@ -52,14 +52,14 @@ def worth_making_gold(output: Output, count: int) -> pd.DataFrame:
     chosen = []
     benefits = []
     for _ in range(min(count, int(free.sum()))):
-        taught = basis @ line
-        of_line = np.sum(taught * basis, axis=1)
-        to_all = np.sum(taught @ (basis[free].T @ basis[free]) * taught, axis=1)
+        cross = basis @ line  # B S
+        of_line = np.sum(cross * basis, axis=1)
+        to_all = np.sum(cross @ (basis[free].T @ basis[free]) * cross, axis=1)
         removed = (variance**2 + 2 * variance * of_line + to_all) / (variance + of_line + TINY)
         best = int(np.argmax(np.where(free, removed, -1)))
         chosen.append(best)
         benefits.append(removed[best] / total)
-        line = line - np.outer(taught[best], taught[best]) / (variance[best] + of_line[best] + TINY)
+        line = line - np.outer(cross[best], cross[best]) / (variance[best] + of_line[best] + TINY)
         free[best] = False
     return table.iloc[chosen][["sd"]].reset_index().assign(benefit=benefits)
 

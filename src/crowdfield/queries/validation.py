@@ -55,10 +55,10 @@ class CrossValidation:
         count = int(fold.max()) + 1
         earlier: dict[str, Result] = {}
         scored: dict[str, list[pd.DataFrame]] = {}
-        for turn in range(count):
-            self.stage(f"Fold {turn + 1} of {count}, leaving out by {by}")
-            most = _MOST_SCORED // count
-            for method, part in self._fold(fold == turn, by == "reference", most, earlier, rng):
+        most = _MOST_SCORED // count
+        for k in range(count):
+            self.stage(f"Fold {k + 1} of {count}, leaving out by {by}")
+            for method, part in self._fold(fold == k, by == "reference", most, earlier, rng):
                 scored.setdefault(method, []).append(part)
         table = pd.DataFrame({name: scores.total(parts) for name, parts in scored.items()}).T
         against = "left-out references" if by == "reference" else "left-out readings"
@@ -129,6 +129,7 @@ def _targets(
 def _scores(
     result: Result, value: Floats, points: Floats, of: Ints, noisy: bool, rng: np.random.Generator
 ) -> pd.DataFrame:
+    """Score one model. `noisy` is whether the values are readings, with errors of their own."""
     mean, variance = result.posterior.predict(points)
     centre = means(of, result.transform.moments(mean, np.sqrt(variance))[0])
     if noisy:  # the observers' errors, which are added below, include the unresolved scatter
