@@ -11,12 +11,13 @@ from crowdfield.tables import columns, criteria, doubts, repeats, screen, units
 from crowdfield.tables.cells import as_ids, compound_ids, match_ids
 from crowdfield.tables.checks import Limits, check, drop_unused_ids
 from crowdfield.tables.filter_guard import keeping_filters
-from crowdfield.tables.fit_roles import adopt, drop_suggestion, follow, options_for
+from crowdfield.tables.fit_roles import assign_if_present, drop_suggestion, match_roles, options_for
 from crowdfield.tables.loader import load
 from crowdfield.tables.messages import count, listing, quote
 from crowdfield.tables.quantities import comparable
-from crowdfield.tables.readings import FEATURE, Readings, Roles
-from crowdfield.tables.roles import Casting
+from crowdfield.tables.readings import FEATURE, ID_COLUMNS, Criterion, Readings, Roles
+from crowdfield.tables.roles import RoleAssigner
+from crowdfield.tables.source import Source
 
 
 @keeping_filters
@@ -42,57 +43,78 @@ def prepare_more(
     drop_suggestion(source, roles)
     absent = [name for name in roles.conditions if not columns.lookup(source.columns, name)]
     source.table = source.table.assign(**dict.fromkeys(absent, np.nan))
-    cast = Casting(source)
+    own = _own_roles(source, roles, criterion, known)
+    readings = check(source, own, options, [], target=roles, limits=limits, known=known)
+    table = _with_fit_headings(readings.table, own, roles)
+    roles = _check_unit_and_variant(roles, source.unit(own.value), source.variants.get(own.value))
+    return replace(readings, roles=roles, table=table)
+
+
+def _own_roles(
+    source: Source, roles: Roles, criterion: Criterion | None, known: pd.DataFrame | None
+) -> Roles:
+    """The fit's roles under the new table's headings. Columns from `known` are added to it."""
+    assigner = RoleAssigner(source)
     if criterion:
-        cast.name("criterion", criterion.column)
-    own = follow(cast, roles)
-    # `suggest` calls them observers, whatever their columns were.
-    if roles.observer and not all(columns.lookup(cast.free, name) for name in roles.observer):
-        adopt(cast, "observer", "observer")
-    cast.name("value", roles.value_column)
-    _name_the_rest(cast, roles, "observer", "time", "item")
+        assigner.assign("criterion", criterion.column)
+    own = match_roles(assigner, roles)
+    # `suggest` heads its column "observer", whatever the fit's columns are called.
+    if roles.observer and not all(columns.lookup(assigner.free, name) for name in roles.observer):
+        assign_if_present(assigner, "observer", "observer")
+    assigner.assign("value", roles.value_column)
+    _assign_remaining(assigner, roles, "observer", "time", "item")
     if known is not None:
         if roles.group and roles.observer:
-            _recall(cast, known, "observer", {roles.group: "group"})
+            _add_known_columns(assigner, known, "observer", {roles.group: "group"})
         if roles.item and not roles.place:
-            _recall(cast, known, "item", {name: FEATURE + name for name in roles.features})
-    _name_the_rest(cast, roles, "group", "sd", "precision")
-    own = replace(
+            _add_known_columns(
+                assigner, known, "item", {name: FEATURE + name for name in roles.features}
+            )
+    _assign_remaining(assigner, roles, "group", "sd", "precision")
+    value = assigner.all("value")[0]
+    return replace(
         own,
-        value=cast.all("value")[0],
-        criterion=criterion and replace(criterion, value=cast.all("value")[0]),
-        observer=cast.all("observer"),
-        group=cast.one("group"),
-        sd=cast.one("sd"),
-        precision=cast.one("precision"),
+        value=value,
+        criterion=criterion and replace(criterion, value=value),
+        observer=assigner.all("observer"),
+        group=assigner.one("group"),
+        sd=assigner.one("sd"),
+        precision=assigner.one("precision"),
         features=tuple(columns.find(source.columns, n, "features") for n in roles.features),
         conditions=tuple(columns.find(source.columns, n, "conditions") for n in roles.conditions),
     )
-    readings = check(source, own, options, [], target=roles, limits=limits, known=known)
+
+
+def _with_fit_headings(table: pd.DataFrame, own: Roles, roles: Roles) -> pd.DataFrame:
+    """The table with its values and ids under the fit's headings, so that the two can be joined."""
     respelled = {own.value: roles.value_column, own.item: roles.item}
-    if criterion and roles.criterion:
-        respelled[criterion.column] = roles.criterion.column
+    if own.criterion and roles.criterion:
+        respelled[own.criterion.column] = roles.criterion.column
     if len(own.observer) == len(roles.observer):
         respelled |= dict(zip(own.observer, roles.observer, strict=True))
-    free = {old: new for old, new in respelled.items() if new not in readings.table}
-    roles = _of_one_kind(roles, source.unit(own.value), source.variants.get(own.value))
-    return replace(readings, roles=roles, table=readings.table.rename(columns=free))
+    return table.rename(columns={old: new for old, new in respelled.items() if new not in table})
 
 
-def _name_the_rest(cast: Casting, roles: Roles, *wanted: str) -> None:
+def _assign_remaining(assigner: RoleAssigner, roles: Roles, *wanted: str) -> None:
+    """Give each wanted role that has no column yet to the fit's columns, which must be there."""
     for role in wanted:
-        if not cast.all(role):
+        if not assigner.all(role):
             for name in columns.as_list(getattr(roles, role)):
-                cast.name(role, name)
+                assigner.assign(role, name)
 
 
-def _recall(cast: Casting, known: pd.DataFrame, role: str, kept_as: dict[str, str]) -> None:
-    """Add the columns that the table lacks, from the last known row of each observer or item."""
-    source = cast.source
+def _add_known_columns(
+    assigner: RoleAssigner, known: pd.DataFrame, role: str, kept_as: dict[str, str]
+) -> None:
+    """Add the columns that the table lacks, from the last known row of each observer or item.
+
+    `kept_as` gives the name in `known` of each column that the table should have.
+    """
+    source = assigner.source
     absent = [name for name in kept_as if not columns.lookup(source.columns, name)]
     if not absent:
         return
-    ids = compound_ids(source.table[list(cast.all(role))])
+    ids = compound_ids(source.table[list(assigner.all(role))])
     last = known.drop_duplicates(role, keep="last")
     index = pd.Index(last[role].astype(object))
     rows = index.get_indexer(match_ids(pd.Series(ids.categories), index))
@@ -106,7 +128,7 @@ def _recall(cast: Casting, known: pd.DataFrame, role: str, kept_as: dict[str, st
     source.table = pd.concat([source.table, found.set_axis(source.table.index)], axis=1)
 
 
-def _of_one_kind(roles: Roles, unit: str | None, variant: str | None) -> Roles:
+def _check_unit_and_variant(roles: Roles, unit: str | None, variant: str | None) -> Roles:
     """The fit's roles, if readings in this unit and of this variant can join its own."""
     if units.differ(roles.unit, unit):
         raise InputError(
@@ -126,7 +148,7 @@ def combine(old: Readings, new: Readings) -> Readings:
     """Append new readings to old ones. A row that was sent before is set aside as a repeat."""
     added = new.used.set_axis(new.used.index + len(old.table))
     used = pd.concat([old.used, added])
-    for name in used.columns.intersection(["observer", "group", "item"]):
+    for name in used.columns.intersection(ID_COLUMNS):
         before, after = old.used[name].array, added[name].array
         respelled = match_ids(pd.Series(after.categories), before.categories)
         ids = as_ids(pd.Series([*before.categories, *respelled]))
@@ -144,14 +166,14 @@ def combine(old: Readings, new: Readings) -> Readings:
 
     status = pd.concat([old.status.astype(object), new.status.astype(object)], ignore_index=True)
     status[used.index[repeated]] = screen.REPEAT
-    status[used.index[unset]] = "unset clock"
+    status[used.index[unset]] = screen.UNSET_CLOCK
     notes = list(dict.fromkeys([*old.notes, *new.notes]))
     if repeated.any():
         notes.append(f"Set aside {count(repeated.sum(), 'new row')} that had been sent before.")
     used = drop_unused_ids(used[~(repeated | unset)])
     warnings = old.warnings + new.warnings
     if old.roles.rated:
-        warnings += repeats.second_thoughts(used, table, len(old.table))
+        warnings += repeats.possible_corrections(used, table, len(old.table))
     return Readings(
         table,
         status.astype("category"),

@@ -14,6 +14,7 @@ from crowdfield.arrays import Flags
 TEXT = pd.StringDtype("pyarrow")
 ID_SEPARATOR = "/"
 # The apostrophe that our CSV files put before what a spreadsheet would take for a formula.
+# It must match wherever `export.tables._FORMULA` inserts one.
 GUARD = re.compile(r"^'(?=[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20])|(?<=[;\t\r\n])'(?=[=@])")
 
 
@@ -43,7 +44,7 @@ def trimmed(text: pd.Series) -> pd.Series:
 
 
 def holds(test: pd.Series) -> Flags:
-    """A test on cells as plain flags; it fails where a cell is missing."""
+    """The result of a test on cells as plain flags, which are False where a cell is missing."""
     return test.to_numpy(dtype=bool, na_value=False)
 
 

@@ -10,14 +10,22 @@ from crowdfield.arrays import Flags, Floats
 from crowdfield.errors import InputError
 from crowdfield.tables import doubts, grades, places, repeats, screen
 from crowdfield.tables.cells import as_ids
-from crowdfield.tables.messages import ORIGIN, count, first_cell, flag, listing, quote, row_name
+from crowdfield.tables.messages import count, first_cell, flag, has_origin, listing, quote, row_name
 from crowdfield.tables.numbers import as_numbers
 from crowdfield.tables.parser import Parser
-from crowdfield.tables.readings import CONDITION, DURATION, FEATURE, USED, Readings, Roles
+from crowdfield.tables.readings import (
+    CONDITION,
+    DURATION,
+    FEATURE,
+    ID_COLUMNS,
+    USED,
+    Readings,
+    Roles,
+)
 from crowdfield.tables.source import SET_ASIDE, Options, Source
 
 Limits = tuple[float | None, float | None]
-SOLE_OBSERVER = "all"
+SOLE_OBSERVER = "all"  # the id that every reading gets when no column names the observer
 
 
 def check(
@@ -31,9 +39,11 @@ def check(
     known: pd.DataFrame | None = None,
     bounds: bool = True,
 ) -> Readings:
-    """Parse and screen one output. Places and feature names follow `target`, if given.
+    """Parse and screen the readings of one output.
 
-    Without `bounds`, a value such as <5 is no number.
+    `target` is the roles of a fit that these readings will join: places are converted to its
+    system, and features and conditions take its names. `known` is that fit's used rows. `limits`
+    apply to ratings only. Without `bounds`, a value such as <5 is not a number.
     """
     asked = roles
     roles = replace(roles, value=roles.value_column)
@@ -41,11 +51,11 @@ def check(
     if roles.criterion:
         checker.parser.ids((roles.criterion.column,), "criterion")
     parsed = checker.parse(roles, target or roles, bounds)
-    checker.doubt_words(roles)
-    if limits is None and roles.rated:
+    checker.check_words(roles)
+    if roles.rated and limits is None:
         checker.reject_off_scale(parsed["value"], roles.value, known)
         checker.reject_strays(parsed["value"], roles.value, known)
-    if limits is not None and roles.rated:
+    elif roles.rated and limits is not None:
         checker.reject(
             _outside(parsed["value"], limits), source.table[roles.value], "outside limits"
         )
@@ -55,17 +65,17 @@ def check(
     status = checker.ledger.status()
     notes = [*source.notes, *notes, *checker.parser.notes]
     if len(used) < len(status):
-        notes.append(f"Set aside {_tally(status)}. The first: {checker.example}.")
+        notes.append(f"Set aside {_count_by_reason(status)}. The first: {checker.example}.")
     if roles.place and not roles.group:
         notes += doubts.other_units(used)
     if geographic:
         notes += doubts.swapped_places(used)
     table = source.table
-    if tuple(table.index.names) == ORIGIN:
+    if has_origin(table.index):
         table = table.reset_index(drop=True)
     warnings = [*source.warnings, *checker.parser.warnings, *doubts.lookalike_ids(used)]
     if roles.rated and known is None:  # an update looks at old and new rows together
-        warnings += repeats.second_thoughts(used, table)
+        warnings += repeats.possible_corrections(used, table)
     return Readings(table, status, used, asked, notes, warnings)
 
 
@@ -82,7 +92,7 @@ def _with_digits(source: Source, roles: Roles, options: Options) -> Source:
 
 def drop_unused_ids(used: pd.DataFrame) -> pd.DataFrame:
     tidied = {}
-    for name in used.columns.intersection(["observer", "group", "item"]):
+    for name in used.columns.intersection(ID_COLUMNS):
         ids = used[name].array
         present = np.bincount(ids.codes, minlength=len(ids.categories)) > 0
         if not present.all():
@@ -91,11 +101,13 @@ def drop_unused_ids(used: pd.DataFrame) -> pd.DataFrame:
 
 
 class _Checker:
+    """Parses a table's columns, and records why each row that cannot be used is set aside."""
+
     def __init__(self, source: Source, options: Options) -> None:
         self.table = source.table
         self.ledger = screen.Ledger(len(self.table))
         self.parser = Parser(source, options, self.reject)
-        self.example = ""
+        self.example = ""  # the first rejection, for messages
 
     def reject(self, rows: Flags, column: pd.Series | None, reason: str) -> None:
         if not self.example and rows.any():
@@ -104,6 +116,7 @@ class _Checker:
         self.ledger.set_aside(rows, reason)
 
     def parse(self, roles: Roles, target: Roles, bounds: bool) -> dict[str, Any]:
+        """The columns of `Readings.used` for every row. Rows with a bad cell are set aside."""
         if SET_ASIDE in self.table and self.parser.source.quantities:
             reasons = as_ids(self.table[SET_ASIDE])
             for code, reason in enumerate(reasons.categories):
@@ -132,11 +145,8 @@ class _Checker:
             parsed |= parser.place(roles, target)
         if roles.time is not None:
             parsed["time"] = parser.time(roles.time, roles.timezone, observer.codes)
-            # An export's durations go with its column of starts, and with no other.
-            if roles.time == "time" and DURATION in self.table and DURATION in parser.source.units:
-                seconds = as_numbers(self.table[DURATION])
-                if parser.source.units[DURATION] == "s" and np.isfinite(seconds).any():
-                    parsed[DURATION] = seconds
+            if (seconds := self._durations(roles.time)) is not None:
+                parsed[DURATION] = seconds
         for name, known_as in zip(roles.features, target.features, strict=False):
             parsed[FEATURE + known_as] = self._measured(name, "feature")
         for name, known_as in zip(roles.conditions, target.conditions, strict=False):
@@ -145,19 +155,18 @@ class _Checker:
             parsed[CONDITION + known_as] = np.where(coded, np.nan, condition)
         return parsed
 
-    def doubt_words(self, roles: Roles) -> None:
-        """Many values in words are seldom missing at random. Among ratings they stop the run."""
+    def check_words(self, roles: Roles) -> None:
+        """Warn if many values are words, which are seldom missing at random. For ratings, raise."""
         unread = (self.ledger.status() == "value not a number").to_numpy()
         read = int(self.ledger.kept.sum())
-        if doubt := grades.many_unread(self.table[roles.value], unread, read):
+        if warning := grades.many_unread(self.table[roles.value], unread, read):
             if roles.rated:
-                raise InputError(doubt)
-            self.parser.warnings.append(doubt)
+                raise InputError(warning)
+            self.parser.warnings.append(warning)
 
     def reject_off_scale(self, value: Floats, name: str, known: pd.DataFrame | None) -> None:
-        """Set aside codes such as -1. The ratings that a fit already has help to show the scale."""
-        earlier = [] if known is None else known["value"].to_numpy()
-        sure, doubtful = grades.off_scale_codes(np.append(value[self.ledger.kept], earlier))
+        """Set aside codes for no answer, such as -1, and warn of those that may be grades."""
+        sure, doubtful = grades.off_scale_codes(self._all_ratings(value, known))
         for code in sure + doubtful:
             if not (rows := self.ledger.kept & (value == code)).any():
                 continue
@@ -177,8 +186,7 @@ class _Checker:
 
     def reject_strays(self, value: Floats, name: str, known: pd.DataFrame | None) -> None:
         """Set aside slips such as 55 for 5, each of which would become a grade of its own."""
-        earlier = [] if known is None else known["value"].to_numpy()
-        low, high = grades.scale_without_strays(np.append(value[self.ledger.kept], earlier))
+        low, high = grades.scale_without_strays(self._all_ratings(value, known))
         rows = self.ledger.kept & ((value < low) | (value > high))
         if rows.any():
             self.reject(rows, self.table[name], "value off the scale")
@@ -196,9 +204,22 @@ class _Checker:
             used = self._without(used, unfixed, "no GPS fix")
         if "time" in used:
             unset = screen.unset_clocks(used["time"].to_numpy("datetime64[ns]"))
-            used = self._without(used, unset, "unset clock")
+            used = self._without(used, unset, screen.UNSET_CLOCK)
         copies = repeats.resent_ratings(used, self.table) if rated else screen.repeats(used)
         return drop_unused_ids(self._without(used, copies, screen.REPEAT))
+
+    def _all_ratings(self, value: Floats, known: pd.DataFrame | None) -> Floats:
+        """The ratings kept so far, and those that a fit already has, which help show the scale."""
+        earlier = [] if known is None else known["value"].to_numpy()
+        return np.append(value[self.ledger.kept], earlier)
+
+    def _durations(self, time: str) -> Floats | None:
+        """The lengths that an export states, which apply only to its own column of times."""
+        stated = DURATION in self.table and self.parser.source.units.get(DURATION) == "s"
+        if time != "time" or not stated:
+            return None
+        seconds = as_numbers(self.table[DURATION])
+        return seconds if np.isfinite(seconds).any() else None
 
     def _measured(self, name: str, role: str) -> Floats:
         numbers = self.parser.numbers(name, role)
@@ -209,20 +230,22 @@ class _Checker:
         self.reject(screen.missing_codes(numbers), self.table[name], f"{role} is a missing code")
 
     def _without(self, used: pd.DataFrame, bad: Flags, reason: str) -> pd.DataFrame:
+        """Drop the `bad` rows and set them aside. A row that already has a reason keeps it."""
         if not bad.any():
             return used
         rows = np.zeros(len(self.table), bool)
         rows[used.index[bad]] = True
         self.reject(rows, None, reason)
         if bad.all():
+            tally = _count_by_reason(self.ledger.status())
             raise InputError(
-                f"No usable reading is left after setting aside {_tally(self.ledger.status())}. "
+                f"No usable reading is left after setting aside {tally}. "
                 f"The first: {self.example}. Mend those cells, or name other columns."
             )
         return used[~bad]
 
 
-def _tally(status: pd.Series) -> str:
+def _count_by_reason(status: pd.Series) -> str:
     counts = status.value_counts().drop(USED)
     reasons = ", ".join(f"{reason} {number:,}" for reason, number in counts.items())
     return f"{count(counts.sum(), 'row')} of {len(status):,} ({reasons})"

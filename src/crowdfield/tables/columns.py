@@ -13,6 +13,7 @@ from crowdfield.tables.messages import flag, listing, quote
 
 
 def _ids(names: str) -> str:
+    """Each name, both alone and with "id" after it."""
     return " ".join(name + suffix for name in names.split() for suffix in ("", "id"))
 
 
@@ -122,7 +123,7 @@ def counterpart(columns: Sequence[str], name: str) -> str | None:
 
 
 def candidates(columns: Sequence[str], tiers: Sequence[str]) -> list[str]:
-    """The columns that match the first tier that any matches."""
+    """The columns that match the first tier with any match. A tier is keys parted by spaces."""
     stems = [stem(column) for column in columns]
     for tier in tiers:
         keys = tier.split()

@@ -92,7 +92,7 @@ def pooled(source: Source, roles: Roles) -> list[str]:
         both = keys.assign(**{name: values.codes})
         if name in usual:
             mixed = len(both[[occasion, name]].drop_duplicates()) > keys[occasion].nunique()
-        else:
+        else:  # the column tells apart at least nine in ten of the repeated ratings
             mixed = both.duplicated().sum() <= repeats / 10
         if mixed:
             return [
@@ -103,7 +103,10 @@ def pooled(source: Source, roles: Roles) -> list[str]:
 
 
 def _rows_of(source: Source, criterion: Criterion, name: str) -> Source:
-    """Rows with no criterion go to the first, which sets them aside, so that they are counted."""
+    """The rows of one criterion.
+
+    Rows that name none go with the first criterion, so that they are set aside and counted once.
+    """
     given = as_text(source.table[criterion.column]).fillna(criterion.names[0])
     spellings = [other for other in given.unique() if folded(other) == folded(name)]
     return replace(source, table=source.table[given.isin(spellings).to_numpy(bool)])

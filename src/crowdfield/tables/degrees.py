@@ -30,7 +30,7 @@ def with_degrees(numbers: Floats, column: pd.Series, compass: str) -> Floats:
             continue
         sign = (match["before"] or match["after"] or "+").upper()
         if sign.isalpha() and sign not in compass:
-            raise _crossed(column, codes == code, compass)
+            raise _wrong_axis(column, codes == code, compass)
         degrees, minutes, seconds = (
             float((match[part] or "0").replace(",", "."))
             for part in ("degrees", "minutes", "seconds")
@@ -40,7 +40,7 @@ def with_degrees(numbers: Floats, column: pd.Series, compass: str) -> Floats:
     return np.where(np.isnan(numbers), angles[codes], numbers)
 
 
-def _crossed(column: pd.Series, among: Flags, compass: str) -> InputError:
+def _wrong_axis(column: pd.Series, among: Flags, compass: str) -> InputError:
     wanted, found = ("longitude", "latitude") if compass == "EW" else ("latitude", "longitude")
     return InputError(
         f"{first_cell(column, among)} is a {found}, but the column is read as the {wanted}. Mend "

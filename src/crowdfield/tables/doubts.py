@@ -16,10 +16,13 @@ UNITS = {
     **{f"in a unit {10**n:,} times larger": (10.0**-n, 0.0) for n in (1, 2, 3, 6)},
 }
 FEWEST_ALIKE = 3  # fewer observers than this are faulty rather than a group
-USUAL_SPREADS, FAR_SPREADS = 3, 10  # in median absolute deviations of the observers' levels
+# An observer's level is its median. These are distances from the crowd's level, in median absolute
+# deviations of the levels.
+USUAL_SPREADS = 3
+FAR_SPREADS = 10
 SWING_SLACK = 3  # how many times less than the unit implies their readings may vary
 MOST_ROWS = 100_000  # enough to find each observer's level
-FAR_DEGREES = 5.0
+FAR_DEGREES = 5.0  # a place this far in longitude from the median is checked for a swap
 LOOKALIKE = "differ only in case, or in how an accent is encoded"
 
 
@@ -30,8 +33,9 @@ def other_units(used: pd.DataFrame) -> list[str]:
     levels = values.median()
     level = levels.to_numpy()
     centre = np.median(level)
-    spread = np.median(np.abs(level - centre))
-    far = np.abs(level - centre) > FAR_SPREADS * spread
+    distance = np.abs(level - centre)
+    spread = np.median(distance)
+    far = distance > FAR_SPREADS * spread
     if far.sum() < FEWEST_ALIKE:
         return []
     fits = {
@@ -42,8 +46,7 @@ def other_units(used: pd.DataFrame) -> list[str]:
     }
     unit = max(fits, key=lambda name: fits[name].sum())
     alike = fits[unit]
-    # A plume has flanks, but nothing lies between two units.
-    distance = np.abs(level - centre)
+    # A real plume has observers at levels in between, whereas a change of unit leaves a gap.
     others = ~alike & (distance > distance[alike].min(initial=np.inf) / 2)
     if alike.sum() < max(FEWEST_ALIKE, 4 * others.sum()):
         return []

@@ -18,7 +18,9 @@ CALENDAR = dict.fromkeys(["d", "day", "days", "daily"], "days")
 CALENDAR |= dict.fromkeys(["w", "week", "weeks", "weekly"], "weeks")
 CALENDAR |= dict.fromkeys(["mo", "month", "months", "monthly"], "months")
 CALENDAR |= dict.fromkeys(["y", "yr", "year", "years", "yearly", "annual"], "years")
+# A number, a unit or both. The EPA adds "BLK AVG" for a block average.
 COUNTED = re.compile(r"(\d{1,9}(?:\.\d+)?)?[ -]?([a-z]*)(?: blk avg)?")
+# What pandas reads by itself: PT30M, 01:00:00 or "1h 30min".
 OTHER_FORMS = re.compile(r"P(\d+D)?T\d.*|(\d+ days? )?\d+:\d\d:\d\d(\.\d+)?|(\d+ ?[a-z]+ ?){2,}")
 
 

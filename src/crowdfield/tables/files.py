@@ -19,7 +19,8 @@ from crowdfield.tables.sheet import Sheet, file_stem
 from crowdfield.tables.source import Options, Paths, Source, id_columns
 from crowdfield.tables.typed import type_numbers, type_times
 
-FILE = "file"
+FILE = "file"  # the column that names each row's file, where none names the observer
+# The end of a name such as "station_page2", which the pages of one download do not share.
 PAGE = re.compile(r"(?:^|[\W_]+)(?:page|p)[\W_]?\d+$", re.IGNORECASE)
 
 
@@ -49,7 +50,8 @@ def read_files(paths: Paths, options: Options) -> Source:
 def _with_readings(files: Iterator[File], read: list[Sheet], skipped: list[str]) -> Iterator[File]:
     """The files, but for those that only accompany a network's readings in their folder.
 
-    A file with such a name waits until `read` shows whether that network is there.
+    A file with such a name is held back to the end. By then the caller has put the other files'
+    sheets in `read`, which shows whether that network is there. Names left out go in `skipped`.
     """
     waiting = []
     for file in files:

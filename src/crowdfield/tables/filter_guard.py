@@ -11,27 +11,27 @@ from typing import Any
 
 
 class FilterGuard(ContextDecorator):
-    """The last thread to leave puts back the filters that the first one found, if they met."""
+    """If threads overlapped inside, the last to leave restores the filters that the first found."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._inside: list[int] = []  # a thread's id for each of its open calls
-        self._met = False
-        self._found: list[Any] = []
+        self._overlapped = False
+        self._saved: list[Any] = []
 
     def __enter__(self) -> None:
         with self._lock:
             if not self._inside:
-                self._met = False
-                self._found = list(warnings.filters)
+                self._overlapped = False
+                self._saved = list(warnings.filters)
             self._inside.append(threading.get_ident())
-            self._met |= len(set(self._inside)) > 1
+            self._overlapped |= len(set(self._inside)) > 1
 
     def __exit__(self, *error: object) -> None:
         with self._lock:
             self._inside.remove(threading.get_ident())
-            if self._met and not self._inside:
-                warnings.filters = self._found
+            if self._overlapped and not self._inside:
+                warnings.filters = self._saved
 
 
 keeping_filters = FilterGuard()

@@ -24,12 +24,10 @@ CONDITION = re.compile(r"(.+?)(!=|==|>=|<=|=|>|<)(.*)", re.DOTALL)
 
 def blank_codes(source: Source, options: Options) -> None:
     """Blank the cells that the user declared to mean "no reading"."""
-    codes = (
-        as_text(pd.Series(as_list(options.missing), dtype=object))
-        if options.missing is not None
-        else None
-    )
-    if codes is None or codes.empty:
+    if options.missing is None:
+        return
+    codes = as_text(pd.Series(as_list(options.missing), dtype=object))
+    if codes.empty:
         return
     numbers = as_numbers(codes, ".")
     numbers = numbers[~np.isnan(numbers)]
@@ -54,6 +52,7 @@ def blank_codes(source: Source, options: Options) -> None:
 
 
 def keep_where(source: Source, options: Options) -> None:
+    """Keep only the rows that meet every condition in `where`."""
     for name, relation, wanted in _conditions(options.where):
         column = source.table[columns.find(source.columns, name, "where")]
         keep = _compare(column, relation, wanted, options)
@@ -68,6 +67,7 @@ def keep_where(source: Source, options: Options) -> None:
 
 
 def _conditions(where: Any) -> list[tuple[str, str, list[Any]]]:
+    """Each condition as its column, its relation and its values, which "|" parts in text."""
     if isinstance(where, Mapping):
         return [(name, "=", as_list(wanted)) for name, wanted in where.items()]
     conditions = []

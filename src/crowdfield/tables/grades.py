@@ -35,11 +35,13 @@ FEWEST_UNREAD = 5  # fewer than this are slips, whatever their share
 LOW_CODES = [-1, -7, -8, -9, -77, -88, -98, -99, -999]
 HIGH_CODES = [77, 88, 97, 98, 99]
 LONGEST_SCALE = 10  # the top of a scale that the high codes are surely beyond
-FEWEST_RATINGS = 20  # that can show what the scale is
-FEWEST_GRADES = 3
+FEWEST_RATINGS = 20  # fewer ratings cannot show what the scale is
+FEWEST_GRADES = 3  # fewer distinct grades cannot show the step between grades
 FEW_GRADES = 15  # a scale with no more is taken for grades, whatever its ties
-_GAP = 1.5  # steps between grades, beyond which one is missing
-_CLIFF = 20  # times that a scale's end outnumbers all beyond it; the tail of a count falls gently
+_GAP = 1.5  # two grades that are more usual steps apart than this have a gap between them
+# The last grade of a scale has this many times more ratings than all the values beyond it. Counts,
+# whose tail falls gently, have no such sudden end.
+_END_RATIO = 20
 
 
 def as_labels(given: Any) -> Labels:
@@ -94,7 +96,7 @@ def many_unread(column: pd.Series, unread: Flags, read: int) -> str | None:
 
 
 def off_scale_codes(ratings: Floats) -> tuple[list[float], list[float]]:
-    """The codes that lie off the scale of the other ratings, and those that only may.
+    """The values that are surely codes for no answer, and those that may be.
 
     A negative code must lie beyond a gap in the grades, as -1 does on a scale from 1. On a scale
     from 0 there is no gap, and it could be the lowest grade.
@@ -127,8 +129,8 @@ def scale_without_strays(ratings: Floats) -> tuple[float, float]:
     levels = Levels.of(ratings)
     above = len(ratings) - np.cumsum(levels.count)
     below = np.cumsum(levels.count) - levels.count
-    top = np.flatnonzero(levels.count >= _CLIFF * above)[0]
-    bottom = np.flatnonzero(levels.count >= _CLIFF * below)[-1]
+    top = np.flatnonzero(levels.count >= _END_RATIO * above)[0]
+    bottom = np.flatnonzero(levels.count >= _END_RATIO * below)[-1]
     if not 0 < top - bottom < FEW_GRADES or not levels.sharp.all():
         return -np.inf, np.inf
     steps = np.diff(levels.value)

@@ -12,7 +12,7 @@ from crowdfield.tables.source import Options, Source
 
 
 def join(source: Source, side: Source, role: str, options: Options) -> None:
-    """Add the columns of a table of observers or items. They fill blanks and replace nothing."""
+    """Add the columns of a table of observers or items. In a shared column they fill blanks."""
     keyword = "stations" if role == "observer" else "items"
     theirs = key_column(side, options, role)
     named = [columns.lookup(source.columns, name) for name in as_list(getattr(options, role))]
@@ -56,7 +56,8 @@ def join(source: Source, side: Source, role: str, options: Options) -> None:
         for name, own in shared.items()
         if source.table[own].isna().any()
     }
-    if source.quantities and shared.get(INDOOR) == INDOOR:  # the user knows better than a default
+    # An export's `indoor` may be only a default, so there the user's table takes precedence.
+    if source.quantities and shared.get(INDOOR) == INDOOR:
         filled[INDOOR] = joined[INDOOR].where(joined[INDOOR].notna(), source.table[INDOOR].array)
     added = joined.drop(columns=list(shared))
     source.table = pd.concat([source.table.assign(**filled), added], axis=1)

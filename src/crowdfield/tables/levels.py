@@ -7,10 +7,10 @@ import numpy as np
 
 from crowdfield.arrays import Flags, Floats, Ints, means, spaced, sums
 
-_SAME = 1e-4  # values closer than this share of their spread are one, so that jitter is no matter
-_TICKS = 256  # integer steps in that distance
-_KEY_BITS = 40  # of a sort key that hold the ticks; the rest hold the set
-_MOST_FOR_SPREAD = 20_000
+_SAME = 1e-4  # values closer than this share of their spread count as one level
+_TICKS = 256  # values are rounded to whole ticks, of which that distance has this many
+_KEY_BITS = 40  # the low bits of a sort key hold a value's ticks, and the high bits its set
+_MOST_FOR_SPREAD = 20_000  # the spread is measured on a sample of this many values
 _FEWEST_IN_A_PILE = 5
 _PILE_SCORE = 3.0  # Poisson sds by which an end must outnumber the level next to it
 
@@ -35,6 +35,7 @@ class Levels:
         low, middle, high = np.quantile(some, [0.05, 0.5, 0.95])
         spread = max(high - low, np.mean(np.abs(np.clip(some, *_bulk(some)) - middle)))
         tolerance = _SAME * min(float(spread or np.ptp(values) or 1.0), widest)
+        # With the set and the value in one integer, a single sort orders both.
         half = 2 ** (_KEY_BITS - 1)
         ticks = np.clip((values - middle) / tolerance * _TICKS, _TICKS - half, half - 2 * _TICKS)
         keys = np.rint(ticks).astype(np.int64) + half
@@ -58,7 +59,7 @@ class Levels:
 
     @property
     def repeats(self) -> Floats:
-        """Each set's values for each of its levels."""
+        """Each set's mean number of values per level."""
         return sums(self.owner, self.count * 1.0) / self.sizes
 
     def resolution(self) -> Floats:

@@ -13,7 +13,7 @@ from crowdfield.tables.columns import distinct_names, usual_for
 from crowdfield.tables.files import read_files
 from crowdfield.tables.filter_guard import keeping_filters
 from crowdfield.tables.formats import netcdf
-from crowdfield.tables.messages import ORIGIN
+from crowdfield.tables.messages import has_origin
 from crowdfield.tables.networks import ensemble
 from crowdfield.tables.networks.variants import keep_quantity
 from crowdfield.tables.places import add_points, describe_crs
@@ -84,16 +84,16 @@ def read(
         dayfirst=dayfirst,
         encoding=encoding,
     )
-    return remembering(load(paths, options))
+    return as_plain_table(load(paths, options))
 
 
 @keeping_filters
 def side_table(data: Any, **reading: Any) -> pd.DataFrame:
     """A table for `stations` or `items`, opened as `load` opens it."""
-    return remembering(open_table(data, Options(**reading, keyed=True)))
+    return as_plain_table(open_table(data, Options(**reading, keyed=True)))
 
 
-def remembering(source: Source) -> pd.DataFrame:
+def as_plain_table(source: Source) -> pd.DataFrame:
     """A source as a plain table, which `open_table` turns back into it."""
     table = source.table.reset_index(drop=True)
     table.attrs[ATTRIBUTE] = {name: getattr(source, name) for name in REMEMBERED}
@@ -118,7 +118,7 @@ def load(data: Any, options: Options) -> Source:
             joins.join(source, table, role, options)
     keep_quantity(source, options)
     filters.keep_where(source, options)
-    if source.quantities and tuple(source.table.index.names) == ORIGIN:
+    if source.quantities and has_origin(source.table.index):
         ensemble.drop_restatements(source)
         ensemble.tell_networks_apart(source)
         ensemble.report_declarations(source)
@@ -126,6 +126,7 @@ def load(data: Any, options: Options) -> Source:
 
 
 def open_table(data: Any, options: Options) -> Source:
+    """Files or a table in memory as a `Source`, with any named index and points as columns."""
     several = isinstance(data, list | tuple) and all(isinstance(p, str | PathLike) for p in data)
     if several or isinstance(data, str | PathLike):
         return read_files(data, options)

@@ -33,8 +33,13 @@ def flag(keyword: str, example: str) -> str:
     return f"{keyword}={example!r} (--{keyword} {example})"
 
 
+def has_origin(index: pd.Index) -> bool:
+    """Whether a table's index gives each row's file and line."""
+    return tuple(index.names) == ORIGIN
+
+
 def row_name(index: pd.Index, position: int) -> str:
-    if tuple(index.names) == ORIGIN:
+    if has_origin(index):
         file, line = index[position]
         return f"{file} {line}"
     return f"Row {index[position]}"

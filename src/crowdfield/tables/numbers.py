@@ -13,7 +13,6 @@ from crowdfield.tables.messages import first_cell, flag
 
 BLANK_WORDS = ["na", "n/a", "#n/a", "nan", "null", "none", "nil", "missing", "-", "--", "?", "."]
 OTHER_MARK = {".": ",", ",": "."}
-EITHER_WAY = r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}"  # 1,234 is a thousand or a little over one
 MINUS_SIGNS = "[\u2212\u2013]"
 BOUND = "^\\s*(<=?|>=?|\u2264|\u2265)\\s*([-+\u2212.,]?[0-9].*)$"
 
@@ -74,8 +73,8 @@ def proven_marks(text: pd.Series) -> set[str]:
 
 
 def could_be_thousands(text: pd.Series, mark: str) -> Flags:
-    """The cells, such as 1,234, in which this mark can be read either way."""
-    return holds(text.str.fullmatch(EITHER_WAY.replace("[.,]", re.escape(mark))))
+    """The cells, such as 1,234, in which this mark could be decimal or part the thousands."""
+    return holds(text.str.fullmatch(rf"[+-]?[1-9][0-9]{{0,2}}{re.escape(mark)}[0-9]{{3}}"))
 
 
 def ambiguous(text: pd.Series, among: Flags) -> InputError:
@@ -86,6 +85,7 @@ def ambiguous(text: pd.Series, among: Flags) -> InputError:
 
 
 def _sole_mark(text: pd.Series) -> str:
+    """The decimal mark that a column's own cells show. Mixed or ambiguous marks are an error."""
     if not holds(text.str.contains(",", regex=False)).any():
         return "."
     marks = proven_marks(text)
@@ -121,6 +121,7 @@ def _spellings(text: pd.Series) -> tuple[np.ndarray, pd.Series]:
 
 
 def _pattern(decimal: str) -> str:
+    """The regular expression for a number with this decimal mark, and any thousands marks."""
     mark, thousands = re.escape(decimal), f"[ '\u2019{OTHER_MARK[decimal]}]"
     whole = f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:{thousands}[0-9]{{2,3}})*{thousands}[0-9]{{3}})"
     return f"(?:[+-]?(?:(?:{whole}(?:{mark}[0-9]*)?|{mark}[0-9]+)(?:e[+-]?[0-9]+)?|inf|infinity))"

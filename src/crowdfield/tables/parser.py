@@ -18,20 +18,24 @@ from crowdfield.tables.source import CLOCK, STANDARD, Options, Source
 
 # Told of the rows that fail, the column in which they do, and why.
 Reject = Callable[[Flags, pd.Series, str], None]
-ACCOUNTED = r"\([0-9][0-9.,]*\)|[0-9][0-9.,]*-"  # negatives, as accountants write them
+ODD_NEGATIVE = r"\([0-9][0-9.,]*\)|[0-9][0-9.,]*-"  # negatives, as accountants write them
 
 
 class Parser:
     """Reads columns by role. What becomes of a bad cell is for `reject` to decide."""
 
     def __init__(self, source: Source, options: Options, reject: Reject) -> None:
-        self.source, self.table, self.reject = source, source.table, reject
+        self.source = source
+        self.table = source.table
+        self.reject = reject
+        # Reading a file has already turned the user's decimal mark into a point.
         self.decimal = "." if source.from_files and options.decimal else options.decimal
         self.dayfirst = options.dayfirst
         self.notes: list[str] = []
         self.warnings: list[str] = []
 
     def numbers(self, name: str, role: str, *, required: bool = True, compass: str = "") -> Floats:
+        """A column as floats. With `compass`, "EW" or "NS", angles such as 11.5°E are read too."""
         return self._numbers(self.table[name], role, required, compass)
 
     def bounded_numbers(self, name: str, role: str) -> tuple[Floats, Ints | None]:
@@ -61,7 +65,7 @@ class Parser:
                 + (held if role == "value" else "")
             )
         if required:
-            self._doubt_negatives(column, words)
+            self._note_odd_negatives(column, words)
             self.reject(blank, column, f"{role} missing")
             self.reject(words, column, f"{role} not a number")
             self.reject(np.isinf(numbers), column, f"{role} infinite")
@@ -98,7 +102,7 @@ class Parser:
         unread = np.isnat(stamps.clock)
         if unread.any():
             blank = is_blank(column)
-            self._doubt_zones(column, unread)
+            self._check_zone_names(column, unread)
             if unread.all() and not blank.all():
                 raise InputError(
                     f"{first_cell(column, ~blank)} is not a date and time. Write times like "
@@ -120,24 +124,24 @@ class Parser:
         self.reject(moments.isna(), column, "time skipped by daylight saving")
         return moments
 
-    def _doubt_negatives(self, column: pd.Series, words: Flags) -> None:
-        """Losing every negative number would bias the answer, but (5) and 5- are grades too."""
-        if words.any() and (odd := holds(as_text(column).str.fullmatch(ACCOUNTED))).any():
+    def _note_odd_negatives(self, column: pd.Series, words: Flags) -> None:
+        """Note cells such as (5) and 5-. They may be negatives or grades, so they are not read."""
+        if words.any() and (odd := holds(as_text(column).str.fullmatch(ODD_NEGATIVE))).any():
             self.notes.append(
                 f"{first_cell(column, odd)} was not read as a number. If such cells "
                 f"({odd.sum():,} in all) are negative, write them with a minus sign in front."
             )
 
-    def _doubt_zones(self, column: pd.Series, unread: Flags) -> None:
-        """Losing all of a winter's or a summer's times to their abbreviation must not go unseen."""
+    def _check_zone_names(self, column: pd.Series, unread: Flags) -> None:
+        """Warn of an unknown abbreviation of a zone, which can lose a whole season's times."""
         if (named := unread & holds(as_text(column).str.fullmatch(times.ABBREVIATED))).any():
-            doubt = (
+            warning = (
                 f"{first_cell(column, named)} names a zone that is unknown or could be several. "
                 f"Say where the clocks were, as in {flag('timezone', 'America/Chicago')}."
             )
             if unread.all():
-                raise InputError(doubt)
-            self.warnings.append(doubt)
+                raise InputError(warning)
+            self.warnings.append(warning)
 
     def _with_dates(self, column: pd.Series) -> pd.Series:
         """Join times of day to the dates in another column."""

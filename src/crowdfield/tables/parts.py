@@ -20,7 +20,7 @@ from crowdfield.tables.results import without_results
 from crowdfield.tables.source import Paths
 
 PART_ROWS = 500_000
-ROW_BYTES = 100  # about, in a text file
+ROW_BYTES = 100  # the rough size of a row in a text file
 PEEKED = 1000  # bytes: enough for a header and a row
 PACKING = 8  # about how many times smaller a packed file is
 
@@ -32,7 +32,7 @@ class Part:
     files: tuple[Path, ...] = ()
     groups: tuple[ds.Fragment, ...] = ()
     schema: pa.Schema | None = None
-    typed_ids: bool = False  # it stands for a table; ids from files are text
+    typed_ids: bool = False  # ids keep their types, as in a table in memory; else they are text
 
     def data(self) -> Any:
         """What `prepare` takes."""
@@ -43,7 +43,10 @@ class Part:
 
 
 def parts_of(paths: Paths) -> list[Part]:
-    """A folder with Parquet in it is one data set, whose subfolders may be named `column=value`."""
+    """Divide files into parts of about `PART_ROWS` rows.
+
+    A folder with Parquet in it is one data set, whose subfolders may be named `column=value`.
+    """
     sets: list[tuple[list[Path], Path | None]] = []
     files = []
     for given in as_list(paths):
@@ -63,10 +66,12 @@ def parts_of(paths: Paths) -> list[Part]:
 
 
 def _bundles(files: list[Path]) -> list[Part]:
-    """Files in parts of even size, since one alone may lack the value or show no interval.
+    """Files in parts of even size.
 
-    The sensors of a Sensor.Community box stay together, so that they can share its weather. Boxes
-    are shuffled, since the archive's names would put all the thermometers in one part.
+    A part has several files where it can, since one alone may lack the value's column, or have too
+    few readings to show their interval. The sensors of a Sensor.Community box stay together, so
+    that they can share its weather. Boxes are shuffled, since the archive's names would put all the
+    thermometers in one part.
     """
     together: dict[str, list[Path]] = defaultdict(list)
     sizes: Counter[str] = Counter()

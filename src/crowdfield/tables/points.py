@@ -9,12 +9,12 @@ from crowdfield.arrays import Flags
 from crowdfield.errors import InputError
 from crowdfield.tables import columns
 from crowdfield.tables.filter_guard import keeping_filters
-from crowdfield.tables.fit_roles import follow, options_for
-from crowdfield.tables.loader import open_table, remembering
-from crowdfield.tables.messages import ORIGIN, count, first_cell
+from crowdfield.tables.fit_roles import match_roles, options_for, require_item
+from crowdfield.tables.loader import as_plain_table, open_table
+from crowdfield.tables.messages import count, first_cell, has_origin
 from crowdfield.tables.parser import Parser
 from crowdfield.tables.readings import CONDITION, FEATURE, Roles
-from crowdfield.tables.roles import Casting
+from crowdfield.tables.roles import RoleAssigner
 from crowdfield.tables.typed import type_times
 
 
@@ -26,10 +26,9 @@ def prepare_points(points: Any, roles: Roles, **reading: Any) -> pd.DataFrame:
     """
     options = options_for(roles, reading)
     source = open_table(points, options)
-    cast = Casting(source)
-    own = follow(cast, roles)
-    if roles.item and not (own.item or own.features or own.place):
-        columns.find(source.columns, roles.item, "item")
+    assigner = RoleAssigner(source)
+    own = match_roles(assigner, roles)
+    require_item(source, own, roles)
     parser = Parser(source, options, _refuse)
     parsed = parser.place(own, roles) if own.place else {}
     if own.time is not None:
@@ -43,11 +42,11 @@ def prepare_points(points: Any, roles: Roles, **reading: Any) -> pd.DataFrame:
             neither = items.isna() & np.isnan(parsed[FEATURE + known_as])
             _refuse(neither, source.table[own.item], f"item and {known_as} both missing")
     for known_as in roles.conditions:
-        if (given := columns.lookup(cast.free, known_as)) is not None:
+        if (given := columns.lookup(assigner.free, known_as)) is not None:
             parsed[CONDITION + known_as] = parser.numbers(given, "condition", required=False)
     table = pd.DataFrame(parsed, pd.RangeIndex(len(source.table)))
     index = source.table.index
-    return table if tuple(index.names) == ORIGIN else table.set_axis(index)
+    return table if has_origin(index) else table.set_axis(index)
 
 
 @keeping_filters
@@ -55,7 +54,7 @@ def read_points(paths: Any, roles: Roles, **reading: Any) -> pd.DataFrame:
     """Files of points with all their columns, refused here if a point cannot be used."""
     options = options_for(roles, reading)
     prepare_points(paths, roles, **reading)  # its errors name the file and the line
-    table = remembering(open_table(paths, options))
+    table = as_plain_table(open_table(paths, options))
     if roles.time is not None and (time := columns.lookup(list(table), roles.time)):
         table[time] = type_times(table[time], options)
     return table

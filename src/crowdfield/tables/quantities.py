@@ -16,6 +16,7 @@ USUAL_UNITS = dict.fromkeys(POLLUTANTS, units.MASS)
 USUAL_UNITS |= {"temperature": "°C", "humidity": "%", "pressure": "hPa"}
 # PurpleAir's ways from counts to mass, by our preference. Each is comparable with other networks.
 MASS_ESTIMATES = ("atm", "cf1", "auto", "alt")
+# The variants that are not means, with the words that a message uses for each.
 NO_MEANS = {"max": "a daily maximum", "nowcast": "a NowCast, which weights up to 12 hours"}
 
 

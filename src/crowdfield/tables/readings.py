@@ -8,15 +8,16 @@ USED = "used"
 FEATURE = "feature:"
 CONDITION = "condition:"
 DURATION = "duration"
+ID_COLUMNS = ["observer", "group", "item"]  # the categorical columns of `Readings.used`
 
 
 @dataclass(frozen=True)
 class Criterion:
     """How one long table was parted into several outputs."""
 
-    column: str  # which names each row's output
+    column: str  # the column that names each row's output
     value: str  # the column that holds the values of them all
-    names: tuple[str, ...]  # of all the outputs
+    names: tuple[str, ...]  # the names of all the outputs
 
 
 @dataclass(frozen=True)
@@ -52,10 +53,10 @@ class Roles:
 
 @dataclass(frozen=True)
 class Readings:
-    """The readings of one output, and a ledger of every input row.
+    """The readings of one output, and the status of every input row.
 
     `used` holds the usable rows, indexed by their position in `table`. Its columns have fixed
-    names, and each but the first two is there only if its role is:
+    names. `observer` and `value` are always there, and the others only if their roles are:
 
     - `observer`, `group`, `item`: categoricals of the caller's ids, in sorted order, none unused
     - `value`, `sd`, `x`, `y`: finite floats (`x` is the longitude, in -180..180, if geographic).

@@ -13,16 +13,22 @@ from crowdfield.tables.cells import compound_ids
 from crowdfield.tables.checks import check
 from crowdfield.tables.durations import as_seconds
 from crowdfield.tables.filter_guard import keeping_filters
-from crowdfield.tables.fit_roles import adopt, drop_suggestion, follow, options_for
+from crowdfield.tables.fit_roles import (
+    assign_if_present,
+    drop_suggestion,
+    match_roles,
+    options_for,
+    require_item,
+)
 from crowdfield.tables.loader import load
 from crowdfield.tables.messages import first_cell, quote
 from crowdfield.tables.numbers import as_numbers, is_blank
 from crowdfield.tables.quantities import NO_MEANS, USUAL_UNITS, comparable
-from crowdfield.tables.readings import DURATION, Readings, Roles
-from crowdfield.tables.roles import Casting
+from crowdfield.tables.readings import DURATION, Criterion, Readings, Roles
+from crowdfield.tables.roles import RoleAssigner
 from crowdfield.tables.source import Source
 
-SURELY_SECONDS = 60  # a bare duration up to this may well be in minutes, hours or days
+SHORT_DURATION = 60  # a bare duration up to this may well be in minutes, hours or days
 
 
 @keeping_filters
@@ -39,30 +45,10 @@ def prepare_reference(data: Any, roles: Roles, **reading: Any) -> Readings:
         # A reference may have a column for each criterion, in place of a row.
         if not columns.lookup(source.columns, roles.value):
             source, criterion = criteria.select(source, roles)
-        cast = Casting(source)
-        if criterion:
-            cast.name("criterion", criterion.column)
-            adopt(cast, "value", criterion.value)
-        own = follow(cast, roles)
-        if own.item is None and (roles.item and not (own.features or own.place)):
-            columns.find(source.columns, roles.item, "item")
-        if all(columns.lookup(cast.free, name) for name in roles.observer):
-            for name in roles.observer:
-                cast.name("observer", name)
-        if own.place or not own.item:
-            cast.guess("observer", columns.BARE_ID)
-        adopt(cast, "value", roles.value)
-        adopt(cast, "sd", "sd")
-        if own.time is not None and DURATION not in source.units:
-            adopt(cast, DURATION, DURATION)
-        _refuse_statistics(source, roles, cast)
-        cast.guess_value(columns.TRUTH, options.labels)
-        value = cast.all("value")[0]
-        own = replace(own, value=value, observer=cast.all("observer"), unit=source.unit(value))
-        own = replace(own, variant=source.variants.get(value))
-        own = replace(own, criterion=criterion and replace(criterion, value=value))
-        readings = check(source, own, options, cast.notes(), target=roles, bounds=False)
-        readings = _with_sd(_with_durations(readings, source, cast), source, cast)
+        assigner = RoleAssigner(source)
+        own = _own_roles(assigner, roles, criterion, options.labels)
+        readings = check(source, own, options, assigner.notes(), target=roles, bounds=False)
+        readings = _with_sd(_with_durations(readings, source, assigner), source, assigner)
     except InputError as error:
         raise type(error)(f"In the reference: {error}") from None
     used = readings.used
@@ -76,9 +62,41 @@ def prepare_reference(data: Any, roles: Roles, **reading: Any) -> Readings:
     )
 
 
-def _refuse_statistics(source: Source, roles: Roles, cast: Casting) -> None:
-    """A reference is compared with means, unless the crowd's values are of the same statistic."""
-    if cast.all("value") or not source.quantities:
+def _own_roles(
+    assigner: RoleAssigner, roles: Roles, criterion: Criterion | None, labels: Any
+) -> Roles:
+    """The roles of the reference's columns: by the crowd's names, or else by the usual ones."""
+    source = assigner.source
+    if criterion:
+        assigner.assign("criterion", criterion.column)
+        assign_if_present(assigner, "value", criterion.value)
+    own = match_roles(assigner, roles)
+    require_item(source, own, roles)
+    if all(columns.lookup(assigner.free, name) for name in roles.observer):
+        for name in roles.observer:
+            assigner.assign("observer", name)
+    if own.place or not own.item:
+        assigner.guess("observer", columns.BARE_ID)
+    assign_if_present(assigner, "value", roles.value)
+    assign_if_present(assigner, "sd", "sd")
+    if own.time is not None and DURATION not in source.units:
+        assign_if_present(assigner, DURATION, DURATION)
+    _refuse_statistics(source, roles, assigner)
+    assigner.guess_value(columns.TRUTH, labels)
+    value = assigner.all("value")[0]
+    return replace(
+        own,
+        value=value,
+        observer=assigner.all("observer"),
+        unit=source.unit(value),
+        variant=source.variants.get(value),
+        criterion=criterion and replace(criterion, value=value),
+    )
+
+
+def _refuse_statistics(source: Source, roles: Roles, assigner: RoleAssigner) -> None:
+    """Refuse an export that offers only maxima or NowCasts, unless the crowd's values are such."""
+    if assigner.all("value") or not source.quantities:
         return
     wanted = columns.key(roles.value)
     kin = [name for name in source.quantities if columns.key(name).startswith(wanted)]
@@ -105,8 +123,8 @@ def _mismatches(own: Roles, crowd: Roles) -> list[str]:
     return []
 
 
-def _with_durations(readings: Readings, source: Source, cast: Casting) -> Readings:
-    if (name := cast.one(DURATION)) is None:
+def _with_durations(readings: Readings, source: Source, assigner: RoleAssigner) -> Readings:
+    if (name := assigner.one(DURATION)) is None:
         return readings
     column = source.table[name].iloc[readings.used.index]
     starts = pd.DatetimeIndex(readings.used["time"]).tz_convert(readings.roles.timezone)
@@ -114,7 +132,7 @@ def _with_durations(readings: Readings, source: Source, cast: Casting) -> Readin
     seconds = as_seconds(column, starts, heading[1] if heading else "s")
     bare = as_numbers(column, ".")
     if not heading and np.isfinite(bare).any():
-        told = readings.warnings if np.nanmax(bare) <= SURELY_SECONDS else readings.notes
+        told = readings.warnings if np.nanmax(bare) <= SHORT_DURATION else readings.notes
         told.append(
             f"Bare numbers in {quote(name)} were read as seconds. For another unit, write them as "
             "in 1h or P1D, or head the column 'duration (h)'."
@@ -122,8 +140,8 @@ def _with_durations(readings: Readings, source: Source, cast: Casting) -> Readin
     return _stated(readings, DURATION, column, seconds, "a duration such as 1h or P1D")
 
 
-def _with_sd(readings: Readings, source: Source, cast: Casting) -> Readings:
-    if (name := cast.one("sd")) is None:
+def _with_sd(readings: Readings, source: Source, assigner: RoleAssigner) -> Readings:
+    if (name := assigner.one("sd")) is None:
         return readings
     column = source.table[name].iloc[readings.used.index]
     return _stated(readings, "sd", column, as_numbers(column), "a standard deviation")
@@ -132,7 +150,7 @@ def _with_sd(readings: Readings, source: Source, cast: Casting) -> Readings:
 def _stated(
     readings: Readings, role: str, column: pd.Series, numbers: Floats, what: str
 ) -> Readings:
-    """Add a column that may be left blank. A cell that cannot be used costs no row."""
+    """Add a column that may be left blank. A bad cell is taken as blank, and its row is kept."""
     usable = np.isfinite(numbers) & (numbers >= 0)
     if (bad := ~usable & ~is_blank(column)).any():
         readings.warnings.append(

@@ -8,7 +8,7 @@ import pandas as pd
 from crowdfield.arrays import Flags, Ints
 from crowdfield.tables import columns, screen
 from crowdfield.tables.cells import as_ids, as_text
-from crowdfield.tables.messages import ORIGIN, count, quote
+from crowdfield.tables.messages import count, has_origin, quote
 
 # The headings of columns that tell a rater's several ratings of one item apart.
 TRIALS = (
@@ -40,33 +40,45 @@ def resent_ratings(used: pd.DataFrame, table: pd.DataFrame) -> Flags:
     trial = _trials(table, used.index, trial_columns(list(table)))
     same = _numbered(used[screen.identity(used)].join(trial))
     if "time" in used and (used["time"].dt.floor("15min") != used["time"]).any():  # not just dates
-        return _turns(same) > 0
-
-    pair = _numbered(used[PAIR])
-    file = _files(table.index)[used.index]
-    again = pd.DataFrame({"same": same, "turn": _turns(same, file)}).duplicated().to_numpy()
-    revisits = file > pd.Series(file).groupby(pair).transform("min").to_numpy()
-    agrees = pd.Series(again).groupby([file, pair]).transform("any").to_numpy()
-    found = again & ~np.isin(file, file[revisits & ~agrees])
-
-    counts = np.bincount(same[~found])
-    found[~found] = _turns(same[~found]) >= (counts // np.gcd.reduce(counts))[same[~found]]
+        return _occurrence(same) > 0
+    found = _copied_from_earlier_files(same, _numbered(used[PAIR]), _files(table.index)[used.index])
+    found[~found] = _copies_of_the_whole(same[~found])
     return found
 
 
+def _copied_from_earlier_files(same: Ints, pair: Ints, file: Ints) -> Flags:
+    """The rows that an earlier file has too, unless their file disagrees with the earlier ones.
+
+    The arguments number each row's content, its pair of rater and item, and its file. A file
+    disagrees if it rates a pair again and repeats none of that pair's earlier rows.
+    """
+    rows = pd.DataFrame({"same": same, "occurrence": _occurrence(same, file)})
+    again = rows.duplicated().to_numpy()
+    revisits = file > pd.Series(file).groupby(pair).transform("min").to_numpy()
+    agrees = pd.Series(again).groupby([file, pair]).transform("any").to_numpy()
+    return again & ~np.isin(file, file[revisits & ~agrees])
+
+
+def _copies_of_the_whole(same: Ints) -> Flags:
+    """The rows beyond the first copy, if every row's count is a multiple of one number."""
+    counts = np.bincount(same)
+    in_one_copy = counts // np.gcd.reduce(counts)
+    return _occurrence(same) >= in_one_copy[same]
+
+
 def sent_before(used: pd.DataFrame, table: pd.DataFrame, shared: list[str], since: int) -> Flags:
-    """The rows from `since` on that equal an earlier row, which can answer for only one of them.
+    """The rows from `since` on that equal an earlier row. Each earlier row matches at most one.
 
     `shared` are the columns to compare, of `used` and of `table`.
     """
     is_new = np.asarray(used.index >= since)
     trial = _trials(table, used.index, [name for name in shared if name not in used])
     same = _numbered(used[[name for name in shared if name in used]].join(trial))
-    turn = _turns(same, is_new.astype(np.int64))
-    return is_new & (turn < np.bincount(same[~is_new], minlength=len(used))[same])
+    occurrence = _occurrence(same, is_new.astype(np.int64))
+    return is_new & (occurrence < np.bincount(same[~is_new], minlength=len(used))[same])
 
 
-def second_thoughts(used: pd.DataFrame, table: pd.DataFrame, since: int = 0) -> list[str]:
+def possible_corrections(used: pd.DataFrame, table: pd.DataFrame, since: int = 0) -> list[str]:
     """Warn of the ratings, from row `since` on, that seem meant to replace an earlier one.
 
     Each differs from the rater's one other rating of the item, and either came in a later batch or
@@ -99,14 +111,14 @@ def _numbered(rows: pd.DataFrame) -> Ints:
     return rows.groupby(list(rows), observed=True, sort=False, dropna=False).ngroup().to_numpy()
 
 
-def _turns(*keys: Ints) -> Ints:
+def _occurrence(*keys: Ints) -> Ints:
     """How many earlier rows have the same keys."""
     return pd.Series(keys[0]).groupby(list(keys)).cumcount().to_numpy()
 
 
 def _files(index: pd.Index) -> Ints:
     """The number of each row's file, which changes with the name, or where lines start again."""
-    if tuple(index.names) != ORIGIN:
+    if not has_origin(index):
         return np.zeros(len(index), np.int64)
     name = pd.factorize(index.get_level_values(0))[0]
     line = index.get_level_values(1).to_numpy()

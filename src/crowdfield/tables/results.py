@@ -14,6 +14,7 @@ from typing import Any
 
 MODEL = "model.crowdfield"
 SUMMARY = "summary.json"
+SUGGESTED = {"sd", "benefit"}  # the columns that end a table from `suggest`
 
 _DEMO_INPUT = "simulated_"  # the demo lists its input too, which is there to be read
 _LONGEST_LINE = 2**20
@@ -23,15 +24,9 @@ _ANSWERS = (
     {"mean", "lower", "upper", "periods"},
     {"rmse", "mae", "crps", "coverage"},
 )
-_OPTIONAL = {"p_above", "support", "count", "by", "against"}
-_OPTIONAL |= {
-    "band",
-    "completeness",
-    "until",
-    "left_out",
-    "exceedances",
-    "exceedances_lower",
-    "exceedances_upper",
+_OPTIONAL = {
+    *("p_above", "support", "count", "by", "against", "band", "completeness", "until", "left_out"),
+    *("exceedances", "exceedances_lower", "exceedances_upper"),
 }
 
 
@@ -112,7 +107,10 @@ def results_among(files: Sequence[Path]) -> dict[Path, str]:
 
 
 def without_results(matches: Sequence[Path]) -> list[Path]:
-    """What a folder or a pattern holds, without results, unless it picks out just one kind."""
+    """The matches of a folder or a pattern, without crowdfield's results.
+
+    If all the matches are results of one kind, the user must have meant them, and they are kept.
+    """
     results = results_among(matches)
     others = [file for file in matches if file not in results]
     return list(matches) if not others and len(set(results.values())) == 1 else others

@@ -26,11 +26,11 @@ class Guess(enum.Enum):
 
 
 GUESS = Guess.GUESS
-SEVERAL = ("value", "observer", "features", "conditions")
-SAMPLE_ROWS = 1000
+SEVERAL = ("value", "observer", "features", "conditions")  # the roles that take several columns
+SAMPLE_ROWS = 1000  # the cells that are read to tell whether a column holds numbers
 
 
-class Casting:
+class RoleAssigner:
     """Gives columns their roles, one role to a column."""
 
     def __init__(self, source: Source) -> None:
@@ -48,7 +48,8 @@ class Casting:
     def one(self, role: str) -> str | None:
         return next(iter(self.all(role)), None)
 
-    def name(self, role: str, name: Any) -> None:
+    def assign(self, role: str, name: Any) -> None:
+        """Give a role to the column of this name. It must exist, and have no other role."""
         column = self._renamed(role, name) or columns.find(self.source.columns, name, role)
         if self.role_of.setdefault(column, role) != role:
             raise InputError(
@@ -57,15 +58,17 @@ class Casting:
             )
 
     def guess(self, role: str, more: Sequence[str] = ()) -> None:
+        """If a role has no column yet, give it to the free one with a usual name, if any."""
         if not self.all(role) and (column := columns.guess(self.free, role, more)) is not None:
-            self.take(role, column)
+            self.assign_guess(role, column)
 
-    def take(self, role: str, column: str) -> None:
+    def assign_guess(self, role: str, column: str) -> None:
         """Give a role by a guess, which the notes will state."""
         self.role_of[column] = role
         self.guessed.append(column)
 
     def expand(self, role: str, pattern: str) -> None:
+        """Give a role to every free column that matches a wildcard."""
         matches = columns.matching(self.free, pattern)
         if not matches and not columns.matching(self.all(role), pattern):
             raise InputError(
@@ -79,21 +82,9 @@ class Casting:
         self.guess("value", more)
         if self.all("value"):
             return
-        exported = [name for name in self.source.quantities if name in self.free]
-        ids = columns.ids_among(self.free) | ({DURATION} & set(self.source.units))
-        found = [name for name in exported or self.free if name not in ids]
-        if platform := platforms.recognise(self.source.columns):
-            found = platforms.answers(found, platform)
-        words = grades.as_labels(labels)
-        graded = (name for name in found if self._has_numbers(name, words))
-        # With no numbers anywhere, an empty column is the likely one, and will be reported.
-        empty = (name for name in found if self.source.table[name].isna().all())
-        numeric = [name for name in found if self._has_numbers(name)]
-        found = (list(graded) if labels else numeric or list(graded)) or list(empty)[:1]
-        if self.source.only_sensors:
-            found = []
+        found = self._possible_values(labels)
         if len(found) == 1:
-            self.take("value", found[0])
+            self.assign_guess("value", found[0])
         elif not found:
             raise InputError(
                 f"No column of readings was found among {listing(self.source.columns)}. Name it "
@@ -110,7 +101,7 @@ class Casting:
             )
 
     def guess_place(self, pairs: Sequence[tuple[str, str]]) -> tuple[str, str] | None:
-        """Cast the first pair of roles for which there are columns, and return it."""
+        """Assign the first pair of roles for which there are columns, and return it."""
         for pair in pairs:
             named = any(map(self.all, pair))
             found = [self.all(r) or columns.candidates(self.free, columns.USUAL[r]) for r in pair]
@@ -129,6 +120,21 @@ class Casting:
     def notes(self) -> list[str]:
         chosen = ", ".join(f"{self.role_of[name]} = {quote(name)}" for name in self.guessed)
         return [f"Columns were recognised by name: {chosen}."] if chosen else []
+
+    def _possible_values(self, labels: Any) -> list[str]:
+        """The free columns of numbers, or else of grades. With `labels`, the two rank alike."""
+        exported = [name for name in self.source.quantities if name in self.free]
+        ids = columns.ids_among(self.free) | ({DURATION} & set(self.source.units))
+        names = [name for name in exported or self.free if name not in ids]
+        if platform := platforms.recognise(self.source.columns):
+            names = platforms.answers(names, platform)
+        words = grades.as_labels(labels)
+        if self.source.only_sensors:
+            return []
+        found = [] if labels else [name for name in names if self._has_numbers(name)]
+        found = found or [name for name in names if self._has_numbers(name, words)]
+        # With no numbers anywhere, an empty column is the likely one, and will be reported.
+        return found or [name for name in names if self.source.table[name].isna().all()][:1]
 
     def _renamed(self, role: str, name: Any) -> str | None:
         """The common name of a column that the user calls by its name in a network's export."""
@@ -160,104 +166,114 @@ def choose_roles(
 
     `asked` gives for each role a name, a list of them, GUESS or None.
     """
-    cast, patterns = Casting(source), []
-    for role, given in asked.items():
-        names = [] if given is GUESS else as_list(given)
-        if len(names) > 1 and role not in SEVERAL:
-            raise InputError(f"{role} takes one column, not {listing(names)}.")
-        for name in names:
-            if role in ("features", "conditions") and _is_pattern(name, source):
-                patterns.append((role, name))
-            else:
-                cast.name(role, name)
-    if cast.all("sd") and cast.all("precision"):
-        raise InputError("Give sd or precision, not both: a precision is 1 / sd squared.")
-
-    place, crs, geographic = _choose_place(cast, asked, crs)
+    assigner = RoleAssigner(source)
+    patterns = _assign_named(assigner, asked)
+    place, crs, geographic = _choose_place(assigner, asked, crs)
     if platform := platforms.recognise(source.columns):
         usual = {"observer": platform.observer, "item": platforms.item_column(source, platform)}
         for role, column in usual.items():
-            if asked[role] is GUESS and column in cast.free and not place:
-                cast.take(role, column)
+            if asked[role] is GUESS and column in assigner.free and not place:
+                assigner.assign_guess(role, column)
     for role in ("time", "item"):
         if asked[role] is GUESS:
-            cast.guess(role)
+            assigner.guess(role)
     if asked["observer"] is GUESS:
-        cast.guess("observer", _bare_id(cast))
-    if source.group in cast.free and not cast.all("group"):
-        cast.name("group", source.group)
-    if not cast.all("value"):
-        cast.guess("value")
+        assigner.guess("observer", _bare_id(assigner))
+    if source.group in assigner.free and not assigner.all("group"):
+        assigner.assign("group", source.group)
+    if not assigner.all("value"):
+        assigner.guess("value")
     for role, pattern in patterns:
-        cast.expand(role, pattern)
-    cast.guess_value(labels=options.labels)
-    if not (place or cast.all("time") or cast.all("item") or cast.all("features")):
+        assigner.expand(role, pattern)
+    assigner.guess_value(labels=options.labels)
+    if not (place or assigner.all("time") or assigner.all("item") or assigner.all("features")):
         raise InputError(
             "Nothing says what each reading is of. Name the columns of its place (lon= and lat=, "
             "or x= and y=), time=, item= or features=, or join a table of places with stations= "
             f"(--stations). The columns are {listing(source.columns)}."
         )
 
-    notes = cast.notes()
-    if not cast.all("observer"):
+    notes = assigner.notes()
+    if not assigner.all("observer"):
         notes.append("No column names the observer, so all the readings are taken as one's.")
     outputs = [
         Roles(
             value=value,
-            observer=cast.all("observer"),
-            group=cast.one("group"),
+            observer=assigner.all("observer"),
+            group=assigner.one("group"),
             place=place,
             crs=crs,
             geographic=geographic,
-            time=cast.one("time"),
+            time=assigner.one("time"),
             timezone=options.timezone,
-            item=cast.one("item"),
-            features=cast.all("features"),
-            conditions=cast.all("conditions"),
-            sd=cast.one("sd"),
-            precision=cast.one("precision"),
+            item=assigner.one("item"),
+            features=assigner.all("features"),
+            conditions=assigner.all("conditions"),
+            sd=assigner.one("sd"),
+            precision=assigner.one("precision"),
             unit=source.unit(value),
             variant=source.variants.get(value),
         )
-        for value in cast.all("value")
+        for value in assigner.all("value")
     ]
     return outputs, notes
+
+
+def _assign_named(assigner: RoleAssigner, asked: dict[str, Any]) -> list[tuple[str, str]]:
+    """Assign the columns that the user named, and return the wildcards with their roles.
+
+    Wildcards are expanded later, so that they cannot take a column that another role needs.
+    """
+    patterns = []
+    for role, given in asked.items():
+        names = [] if given is GUESS else as_list(given)
+        if len(names) > 1 and role not in SEVERAL:
+            raise InputError(f"{role} takes one column, not {listing(names)}.")
+        for name in names:
+            if role in ("features", "conditions") and _is_pattern(name, assigner.source):
+                patterns.append((role, name))
+            else:
+                assigner.assign(role, name)
+    if assigner.all("sd") and assigner.all("precision"):
+        raise InputError("Give sd or precision, not both: a precision is 1 / sd squared.")
+    return patterns
 
 
 def _is_pattern(name: Any, source: Source) -> bool:
     return isinstance(name, str) and name not in source.columns and bool(set(name) & set("*?["))
 
 
-def _bare_id(cast: Casting) -> list[str]:
+def _bare_id(assigner: RoleAssigner) -> list[str]:
     """A column called "id" names the observer, unless it numbers the rows of a series."""
-    for name in columns.candidates(cast.free, columns.BARE_ID):
-        ids = cast.source.table[name]
-        if (cast.all("time") or cast.all("item")) and ids.astype(str).is_unique:
+    for name in columns.candidates(assigner.free, columns.BARE_ID):
+        ids = assigner.source.table[name]
+        if (assigner.all("time") or assigner.all("item")) and ids.astype(str).is_unique:
             return []
     return columns.BARE_ID
 
 
 def _choose_place(
-    cast: Casting, asked: dict[str, Any], crs: Any
+    assigner: RoleAssigner, asked: dict[str, Any], crs: Any
 ) -> tuple[tuple[str, str] | None, str | None, bool]:
+    """The two columns of the place, their system, and whether that is in degrees."""
     degrees, plane = ("lon", "lat"), ("x", "y")
-    named = [pair for pair in (degrees, plane) if any(map(cast.all, pair))]
+    named = [pair for pair in (degrees, plane) if any(map(assigner.all, pair))]
     if len(named) > 1:
         raise InputError("Give the place as lon and lat, or as x and y, but not as both.")
     pairs = named or [p for p in (degrees, plane) if all(asked[role] is GUESS for role in p)]
-    geometry = cast.source.geometry
+    geometry = assigner.source.geometry
     if geometry and pairs and not named:
         for role, name in zip(plane, geometry, strict=True):
-            cast.name(role, name)
+            assigner.assign(role, name)
         pairs = [plane]
-    if geometry == (cast.one("x"), cast.one("y")):
-        crs = cast.source.crs or crs
+    if geometry == (assigner.one("x"), assigner.one("y")):
+        crs = assigner.source.crs or crs
     crs, geographic = (None, False) if crs is None else describe_crs(crs)
 
-    pair = cast.guess_place(pairs[::-1] if crs and not geographic else pairs)
+    pair = assigner.guess_place(pairs[::-1] if crs and not geographic else pairs)
     if pair is None:
         return None, None, False
-    first, second = (cast.all(role)[0] for role in pair)
+    first, second = (assigner.all(role)[0] for role in pair)
     if pair == plane:
         return (first, second), crs, geographic
     if crs and not geographic:

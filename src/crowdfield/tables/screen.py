@@ -10,21 +10,22 @@ from crowdfield.arrays import Flags, Floats
 from crowdfield.tables.readings import CONDITION, DURATION, USED
 
 REPEAT = "repeat"
+UNSET_CLOCK = "unset clock"
 
 _NINES = [999, 999.9, 999.99, 9999, 9999.9, 9999.99, 99999, 99999.9, 999999, 9999999]
 _OVERFLOWS = [32767, -32767, -32768, 65535, 2**31 - 1, -(2**31), 2**32 - 1]
 _FILLS = [1e20, 1e30, -1e30, 9.96921e36, 3.4028235e38, -3.4028235e38]  # of netCDF and rasters
 _THERMOMETER = [-127]  # a DS18B20 that is not connected
 CODES = [*_NINES, *(-n for n in _NINES), -99, -99.9, -99.99, *_OVERFLOWS, *_FILLS, *_THERMOMETER]
-RARE = 0.001
+RARE = 0.001  # a code is a real value if more than this share of the others are half as large
 _OPTIONAL = (DURATION, "bound")  # columns that one batch of readings may have and another lack
 
 YEAR = np.timedelta64(365, "D")
-# Where clocks start, with a day to spare for zones, and how long we expect one to run unset.
+# The dates at which clocks start, less a day for zones, and how many days one may run unset.
 CLOCK_STARTS = {"1899-12-29": 35, "1903-12-31": 32, "1969-12-31": 366, "1979-12-31": 40}
 CLOCK_STARTS |= {"1999-12-31": 32}
 PLAUSIBLE = np.datetime64("1700-01-01"), np.datetime64("2036-01-01")  # NTP's clock wraps in 2036
-STRAY_SHARE = 0.01
+STRAY_SHARE = 0.01  # the share of times, at each end, that may be strays
 
 
 class Ledger:
@@ -49,7 +50,11 @@ class Ledger:
 
 
 def missing_codes(numbers: Floats) -> Flags:
-    """The codes such as -9999 that have next to no ordinary number even halfway to them."""
+    """Which numbers are codes for a missing value, such as -9999.
+
+    Such a number is taken as real if the other values come near it, that is, over halfway from
+    zero: either more than `RARE` of them do, or at least as many as hold the code.
+    """
     found = np.zeros(len(numbers), bool)
     large = np.flatnonzero(np.abs(numbers) >= np.abs(CODES).min())
     with np.errstate(over="ignore"):
@@ -67,7 +72,11 @@ def missing_codes(numbers: Floats) -> Flags:
 
 
 def unset_clocks(times: np.ndarray) -> Flags:
-    """The times where clocks start or overflow, and rare strays, if years from all the others."""
+    """Which times come from a clock that was never set, or that has gone wrong.
+
+    A day is suspect if clocks start there, if it is implausible, or if it is a rare stray. It is
+    flagged only if a gap of years parts it from every day that is not suspect.
+    """
     days = times.astype("datetime64[D]")
     distinct = np.sort(pd.unique(days.view(np.int64))).view(days.dtype)
     if len(distinct) < 2 or np.diff(distinct).max() <= 3 * YEAR:
@@ -83,8 +92,9 @@ def unset_clocks(times: np.ndarray) -> Flags:
         return np.zeros(len(times), bool)
     # A record that is sparse anyway, such as a census, needs a longer gap to be broken.
     gap = 3 * np.append(np.diff(distinct[~suspect]), YEAR).max()
-    spell = np.r_[0, np.cumsum(np.diff(distinct) > gap)]
-    return np.isin(days, distinct[~np.isin(spell, spell[~suspect])])
+    # Days between two gaps form a run. A run is dropped only if all its days are suspect.
+    run = np.r_[0, np.cumsum(np.diff(distinct) > gap)]
+    return np.isin(days, distinct[~np.isin(run, run[~suspect])])
 
 
 def identity(used: pd.DataFrame) -> list[str]:

@@ -20,12 +20,12 @@ class Sheet:
     name: str
     table: pd.DataFrame
     notes: list[str] = field(default_factory=list)
-    typed_by_locale: bool = False  # so 1.234 may well be 1234
+    typed_by_locale: bool = False  # numbers follow a locale, so 1.234 may mean 1234
     points: tuple[str, str] | None = None  # the columns made from a geometry
     crs: str | None = None  # of those points, unless they are plain longitude and latitude
     network: str | None = None
     quantities: dict[str, Quantity] = field(default_factory=dict)  # by column
-    units: dict[str, str] = field(default_factory=dict)  # that the format states, by column
+    units: dict[str, str] = field(default_factory=dict)  # by column, where the format states one
     warnings: list[str] = field(default_factory=list)
     dayfirst: bool | None = None  # if the network fixes the order of day and month
     utc_offset: Any = 0.0  # of a network's times without a zone, in hours; NaN for the user's zone

@@ -20,7 +20,7 @@ STANDARD = "standard"
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """How to read. `read` documents each."""
+    """How to read a table. `read` documents the options that have no comment here."""
 
     value: Any = None
     observer: Any = None
@@ -38,7 +38,7 @@ class Options:
     timezone: str = "UTC"  # which says what abbreviations of zones mean
     variant: str | None = None  # the kind of the value that a fit already has
     ids: Sequence[str] = ()  # more columns that must stay text
-    spoken_for: Sequence[str] = ()  # names and patterns of columns that are no observers
+    spoken_for: Sequence[str] = ()  # columns with other roles, so not a wide table's observers
     keyed: bool = False  # this is a table to join, whose first column may be its ids
 
     def __post_init__(self) -> None:
@@ -52,7 +52,7 @@ class Source:
 
     table: pd.DataFrame
     notes: list[str] = field(default_factory=list)
-    from_files: bool = False  # so ids are text, and numbers have a decimal point
+    from_files: bool = False  # if so, ids are text and numbers have a decimal point
     quantities: list[str] = field(default_factory=list)  # what networks' exports measured
     group: str | None = None  # the column that tells several networks apart
     geometry: tuple[str, str] | None = None  # the columns made from points

@@ -31,11 +31,13 @@ TIME_OF_DAY = r"[0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:\.[0-9]+)?)? ?(?:[AaPp][Mm]|Z)
 # Zones whose abbreviations are read wherever the user is, unless the user's own zone has them.
 KNOWN_ZONES = ["Europe/Berlin", "Europe/Athens", "Asia/Tokyo", "America/New_York"]
 KNOWN_ZONES += ["America/Chicago", "America/Denver", "America/Los_Angeles"]
+# A time that ends in the abbreviation of a zone, such as CEST, and perhaps a year.
 ABBREVIATED = r".*[0-9] ?(?:[AP]M )?[A-Z]{2,4}T(?: [0-9]{4})?"
 EPOCH_RANGE = (1e8, 1e11)  # in seconds, 1973 to 5138: a factor of 1000, so units cannot overlap
 SPREADSHEET_DAYS = (20_000, 80_000)  # 1954 to 2119
 SPREADSHEET_EPOCH = -25_569  # the days from 1970 back to a spreadsheet's day zero
-YEARS = (1700, 2200)
+YEARS = (1700, 2200)  # the numbers that may be years
+# The formats of dates that are written as one number, by their count of digits.
 PACKED = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 
 
@@ -78,6 +80,7 @@ def read_stamps(column: pd.Series, dayfirst: bool | None, timezone: str = "UTC")
         # Apart, because pandas 2 lends a time without an offset that of the one before it.
         clock[:-1][iso], zoned[:-1][iso] = _from_iso(spellings[iso]), has_zone
 
+    # Each step below reads what it can of `rest`, the spellings that are still unread.
     rest = np.flatnonzero(np.isnat(clock[:-1]))
     if not len(rest):
         return Stamps(clock[codes], zoned[codes])
@@ -92,6 +95,7 @@ def read_stamps(column: pd.Series, dayfirst: bool | None, timezone: str = "UTC")
     order = r"\3-\2-\1" if dayfirst else r"\3-\1-\2"
     clock[usual] = _from_iso(spellings.iloc[usual].str.replace(YEAR_LAST, order, regex=True))
     rest = rest[np.isnat(clock[rest])]
+    # CST alone is ambiguous, but beside CDT it is taken for the US Central zone.
     if timezone == "UTC" and holds(spellings.iloc[rest].str.contains("CDT")).any():
         timezone = "America/Chicago"
     for position, spelling in zip(rest, spellings.iloc[rest], strict=True):
@@ -102,8 +106,8 @@ def read_stamps(column: pd.Series, dayfirst: bool | None, timezone: str = "UTC")
 def to_utc(stamps: Stamps, timezone: str, observers: np.ndarray | None = None) -> pd.DatetimeIndex:
     """Read times without a zone on the clocks of `timezone`.
 
-    When clocks go back an hour comes twice. It is the second once an observer's stamps repeat or
-    run backwards. A time that the clocks skipped is NaT.
+    When clocks go back, an hour comes twice. An observer's stamps belong to the first of the two
+    until they repeat or run backwards. A time that the clocks skipped is NaT.
     """
     clock = np.clip(stamps.clock, EARLIEST, LATEST)
     if timezone != "UTC" and not stamps.zoned.all():
@@ -162,12 +166,14 @@ def _from_numbers(numbers: np.ndarray) -> Stamps:
     if form and YEARS[0] <= int(f"{typical:.0f}"[:4]) <= YEARS[1]:
         codes, distinct = pd.factorize(numbers)
         packed = pd.to_datetime(as_text(pd.Series(distinct)), format=form, errors="coerce")
-        # Seconds since 1970 have ten digits too, but few of them spell a date.
+        # Seconds since 1970 have ten digits too, but few of them spell a date. Below 1.95e9
+        # (the year 1950 if packed, 2031 if seconds) ten digits are always taken for seconds.
         if packed.notna().mean() > 0.9 and (form != PACKED[10] or typical > 1.95e9):
             return Stamps(np.append(packed.to_numpy(CLOCK), NO_TIME)[codes], zoned)
     if SPREADSHEET_DAYS[0] <= typical <= SPREADSHEET_DAYS[1]:
         seconds = np.round((np.clip(numbers, -1e9, 1e9) + SPREADSHEET_EPOCH) * 86_400)
     elif EPOCH_RANGE[0] <= typical < EPOCH_RANGE[1] * 1e9:
+        # The count's size shows whether it is of seconds, or of milli-, micro- or nanoseconds.
         seconds = numbers / 1000 ** np.floor(np.log10(typical / EPOCH_RANGE[0]) / 3)
         zoned[:] = True
     else:
@@ -178,7 +184,8 @@ def _from_numbers(numbers: np.ndarray) -> Stamps:
 
 def _day_comes_first(spellings: list[str], column: pd.Series) -> bool:
     """Settle 03/04/2024 by the column's other dates."""
-    proofs, doubtful = {}, None
+    proofs = {}  # a date that can only have its day first (True), or its month first (False)
+    doubtful = None
     for spelling in spellings:
         if match := DAY_AND_MONTH.search(spelling):
             if YEAR_UNCLEAR.fullmatch(match[0]):
@@ -208,6 +215,7 @@ def _from_words(spelling: str, dayfirst: bool, timezone: str) -> tuple[np.dateti
     """A time in any other spelling, and whether it has a zone."""
     # dateutil follows POSIX, in which GMT+2 is west of Greenwich; people mean east.
     spelling = re.sub(r"(?:UTC|GMT) ?(?=[+-]\d)", "", spelling)
+    # 24:00 is read as 00:00, and the day is added back below.
     spelling, midnight = re.subn(r"(?<=[T ])24:00(?=(:00)?($|[Z+ -]))", "00:00", spelling)
     if match := DAY_AND_MONTH.search(spelling):
         day, month = (match[1], match[2]) if dayfirst else (match[2], match[1])

@@ -49,7 +49,7 @@ def type_numbers(sheet: Sheet, ids: set[str], decimal: str | None) -> pd.DataFra
 
 
 def type_times(column: pd.Series, options: Options) -> pd.Series:
-    """A column as times, if every cell is one and either all or none have a zone."""
+    """A column as times, if every cell is a time or blank, and either all or none have a zone."""
     try:
         stamps = read_stamps(column, options.dayfirst, options.timezone)
     except InputError:  # raised again if the column is ever used
@@ -73,6 +73,10 @@ def _may_be_numbers(column: pd.Series) -> bool:
 
 
 def _typed(text: pd.Series, values: Floats) -> pd.Series:
+    """A column as integers or floats, given its cells' numbers in `values`.
+
+    It stays text if it also holds words, or codes such as 007 that a number would change.
+    """
     known = ~np.isnan(values)
     if known.sum() < text.count() and not numbers.is_blank(text[~known]).all():
         if known.sum() < text.count() / 2 and not holds(text[known].str.contains(",")).any():

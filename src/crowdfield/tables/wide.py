@@ -19,7 +19,7 @@ from crowdfield.tables.typed import type_times
 FEWEST_WIDE = 3  # two columns of numbers are more likely two quantities than two observers
 FEWEST_DATES = 2
 DATED = re.compile(r"(?<!\d)(?:19|20)\d\d(?!\d)|^\d\d?[./]\d\d?[./]\d\d$")  # it names a year
-CORNER = "unnamed 0"
+CORNER = "unnamed 0"  # the name that a first column gets if its heading is blank
 
 
 def lengthen(source: Source, options: Options, stations: Source | None) -> None:
@@ -38,14 +38,7 @@ def lengthen(source: Source, options: Options, stations: Source | None) -> None:
         return
     if names[:1] == [CORNER] and not _could_be_readings(source.table[CORNER]):
         names = _name_corner(source, options)
-    about = {
-        *columns.usual_for(names, *columns.WHERE_OR_WHEN),
-        *id_columns(names, options),
-        SET_ASIDE,
-    }
-    for given in options.spoken_for:
-        about.update(columns.matching(names, str(given)))
-    others = [name for name in names if name not in about]
+    others = _without_roles(names, options)
     listed = (
         set() if stations is None else set(as_text(stations.table[key_column(stations, options)]))
     )
@@ -53,6 +46,7 @@ def lengthen(source: Source, options: Options, stations: Source | None) -> None:
     if not observers:
         rated = options.item is not None or bool(columns.usual_for(names, "item"))
         observers = _with_readings(source.table[others], options, rated)
+        # Headings such as s1, s2, s3 or pm_a, pm_b, pm_c differ only in their endings.
         numbered = len({re.sub(r"\d+$|[ _-]\w$", "", name) for name in observers}) == 1
         evident = len(observers) >= FEWEST_WIDE and (numbered or rated)
         if not (options.wide or (evident and values in ([], ["value"]))):
@@ -87,6 +81,18 @@ def stack_dates(source: Source, options: Options) -> None:
     source.notes.append(f"The table is wide: each of {listing(dated)} is a time.")
 
 
+def _without_roles(names: list[str], options: Options) -> list[str]:
+    """The columns that are not places, times or ids, and that the user gave no role."""
+    taken = {
+        *columns.usual_for(names, *columns.WHERE_OR_WHEN),
+        *id_columns(names, options),
+        SET_ASIDE,
+    }
+    for given in options.spoken_for:
+        taken.update(columns.matching(names, str(given)))
+    return [name for name in names if name not in taken]
+
+
 def _stack(source: Source, wide: list[str], key: str, value: str) -> None:
     """A row for each filled cell of the `wide` columns, with the column's name under `key`."""
     limits.check("rows", len(source.table) * len(wide))
@@ -106,7 +112,10 @@ def _name_corner(source: Source, options: Options) -> list[str]:
 
 
 def _with_readings(table: pd.DataFrame, options: Options, rated: bool) -> list[str]:
-    """The columns of numbers or grades. Beside numbers, yes and no are a remark and no rater's."""
+    """The columns that hold numbers or grades.
+
+    Columns of yes and no count only if they are the majority. Otherwise they are remarks.
+    """
     labels = grades.as_labels(options.labels)
     digits = {name: grades.in_digits(table[name], labels, rated=rated) for name in table}
     found = [name for name in table if _could_be_readings(digits[name])]

@@ -17,7 +17,7 @@ from crowdfield.tables.source import Paths
 
 SUFFIXES = {".csv", ".tsv", ".txt", ".log", ".json", ".jsonl", ".ndjson", ".geojson", ".parquet"}
 SUFFIXES |= {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".gz", ".bz2", ".xz", ".zst", ".zip"}
-DEEPEST = 3  # archives within archives
+DEEPEST = 3  # the most layers of packing that are undone
 CHUNK = 2**22
 
 
@@ -78,7 +78,7 @@ def _expand(given: str, skipped: list[Path]) -> list[Path]:
 
 
 def _is_table(path: PurePath) -> bool:
-    """Whether a file in a folder or an archive is for us, and not a system's or a reader's."""
+    """Whether a file in a folder or an archive may be a table, and is no hidden file or README."""
     aside = path.name.lower().startswith((".", "~$", "readme", "license", "licence"))
     airnow = path.match("HourlyData*.dat")
     return (path.suffix.lower() in SUFFIXES or airnow) and not aside
@@ -107,6 +107,7 @@ class _Unpacker:
             yield from self.unpack(part, depth - 1)
 
     def _contents(self, file: File) -> list[File] | None:
+        """The files inside a compressed file or a zip archive; None for any other file."""
         packed = io.BytesIO(file.data)
         with xopen(packed, "rb", threads=0) as stream:
             if stream is not packed:

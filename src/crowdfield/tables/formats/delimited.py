@@ -86,6 +86,7 @@ def _regular(name: str, text: str, delimiter: str) -> Sheet | None:
 
 
 def _irregular(name: str, text: str, delimiter: str) -> Sheet:
+    """The slow way, which allows ragged rows and line breaks within cells."""
     # Spaces after a closing quote are harmless, and would fail the check for an unclosed one.
     text = re.sub(f'" +(?=[{re.escape(delimiter)}\n])', '"', text) if delimiter != " " else text
     reader = _reader(text, delimiter, strict=True)

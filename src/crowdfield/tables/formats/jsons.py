@@ -17,6 +17,8 @@ from crowdfield.tables.networks.common import from_records
 from crowdfield.tables.places import WGS84, describe_crs
 from crowdfield.tables.sheet import Sheet, located, with_points
 
+# The opening of an object or an array, after any comments. It also matches JavaScript's looser
+# syntax, so that such a file gets an error about JSON and is not read as CSV.
 START = re.compile(r'(?:\s*+(?://|#|/\*).*+)*+\s*(\{\s*["}\'/]|\[\s*[\[\]{"]|\{\s*\w+\s*:)')
 STRINGS = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"?')
 SPACE = re.compile(r"\s*")
@@ -75,6 +77,7 @@ def _is_list_of_records(document: Any) -> bool:
 
 def _parse(name: str, text: str) -> list[Any]:
     """Every value in the text, one after another."""
+    # The depth is counted from the brackets first, since the decoder recurses.
     signs = np.frombuffer(re.sub(r"[^\[\]{}]+", "", STRINGS.sub("", text)).encode(), np.uint8)
     steps = np.where((signs == ord("[")) | (signs == ord("{")), 1, -1)
     limits.check("json_depth", np.cumsum(steps).max(initial=0), f"Flatten {name}.")
@@ -159,7 +162,7 @@ def _column(cells: list[Any]) -> pd.Series:
 
 
 def _legible(text: str) -> str:
-    """JSON can spell half of a character, which no table can hold."""
+    """Replace lone surrogates, which JSON can spell but UTF-8 cannot encode."""
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 

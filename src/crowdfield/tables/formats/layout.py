@@ -17,7 +17,8 @@ from crowdfield.tables.sheet import Sheet, located
 Row = Sequence[str]
 TOP_ROWS = 100  # the header is among these
 NUMBER = re.compile(r"[+-]?[.,]?\d[\d.,' \xa0]*(?:[eE][+-]?\d+)?")
-DATUM = re.compile(r"[+-]?\d+[.,]\d+|\d{4}-\d\d-\d\d[T ]\d.*")  # nobody names a column so
+# A decimal or a date with a time, which is data and never a heading.
+DATUM = re.compile(r"[+-]?\d+[.,]\d+|\d{4}-\d\d-\d\d[T ]\d.*")
 TOTALS = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|mean|average|avg):?", re.IGNORECASE)
 USUAL_KEYS = {key for tiers in columns.USUAL.values() for tier in tiers for key in tier.split()}
 
@@ -99,7 +100,7 @@ def tidy(name: str, header: Row, cells: pd.DataFrame) -> Sheet:
 
 
 def _is_units(top: pd.DataFrame) -> bool:
-    """Whether the first row has words above every column of numbers, and no id or time."""
+    """Whether the first row holds units: words above columns of numbers, and no id or time."""
     if any(re.match(r"[<>]|[+-]?\d|.*\d\d", cell) for cell in top.iloc[0].dropna()):
         return False
     cells = top.to_numpy(dtype=object, na_value="")

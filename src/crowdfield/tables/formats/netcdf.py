@@ -103,7 +103,7 @@ def _with_usual_names(dataset: Any) -> Any:
 
 
 def _unragged(dataset: Any) -> Any:
-    """With each station's details repeated for its readings, if all those share one dimension."""
+    """Expand a ragged array of the CF conventions, so that each reading has its station's data."""
     for name, variable in dataset.variables.items():
         if readings := variable.attrs.get("sample_dimension"):
             stations = variable.dims[0]

@@ -14,7 +14,7 @@ from crowdfield.tables.formats.archives import File
 from crowdfield.tables.places import WGS84, describe_crs
 from crowdfield.tables.sheet import Sheet, located, with_points
 
-CELL_BYTES = 8
+CELL_BYTES = 8  # assumed for each cell, to estimate the table's size before it is read
 
 
 def recognises(data: bytes) -> bool:

@@ -17,7 +17,7 @@ def decode(file: File, encoding: str | None) -> tuple[str, list[str]]:
     remedy = f"Save it as UTF-8, or name its encoding, as in {flag('encoding', 'cp1252')}."
     try:
         try:
-            # Despite its home, this tells UTF-8, UTF-16 and UTF-32 apart in any text.
+            # `json.detect_encoding` tells UTF-8, UTF-16 and UTF-32 apart, in other text too.
             text = file.data.decode(encoding or json.detect_encoding(file.data))
         except UnicodeError:
             if encoding:
@@ -41,7 +41,11 @@ def decode(file: File, encoding: str | None) -> tuple[str, list[str]]:
 
 
 def _legacy(data: bytes) -> str:
-    """Western text has lone accents, too few to detect anything by; other scripts have runs."""
+    """Guess the encoding of text that is not Unicode.
+
+    Western text has lone accented letters, too few for a detector, and is taken for cp1252 or
+    Latin-1. Other scripts have runs of non-ASCII bytes, and go to the detector.
+    """
     sample = b"\n".join([line for line in data.splitlines() if not line.isascii()][:1000])
     runs = re.findall(rb"[\x80-\xff]+", sample)
     if sum(map(len, runs)) > 1.5 * len(runs):

@@ -84,7 +84,11 @@ def _read_times(sheet: Sheet, dayfirst: bool | None) -> None:
 
 
 def _stamps(column: pd.Series, own: bool | None, users: bool | None) -> Stamps:
-    """A network's order of day and month holds, unless a spreadsheet has evidently changed it."""
+    """Read times in the network's `own` order of day and month, or else in the user's.
+
+    A spreadsheet may have rewritten the dates. Those with dots follow the user's order, and
+    otherwise the opposite order is taken if it reads more of them.
+    """
     if own is None or holds(as_text(column).str.match(r"\d\d?\.")).any():
         return read_stamps(column, users)
     stamps = read_stamps(column, own)

@@ -32,7 +32,7 @@ SAMPLE = 2**12
 HOURLY_FIELDS = ["Valid date", "Valid time", "AQSID", "Site name", "GMT offset", "Parameter name"]
 HOURLY_FIELDS += ["Reporting units", "Value", "Data source"]
 API_FIELDS = {"Latitude", "Longitude", "UTC", "Parameter", "Unit", "Value"}
-NOWCAST = ["PM2.5", "PM10", "OZONE"]  # whose `Value` in the API is no hour's mean
+NOWCAST = ["PM2.5", "PM10", "OZONE"]  # for these the API's `Value` is a NowCast, not a mean
 MISSING = -999
 
 

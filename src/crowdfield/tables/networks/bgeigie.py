@@ -20,7 +20,7 @@ SENTENCE = re.compile(r"(\$[A-Z]\w*),.*\*\w\w$")
 CHECKED = re.compile(r"\$(.*)\*([0-9A-Fa-f]{1,2})")
 COLUMNS = ["observer", "time", "lon", "lat", "cpm", "counts_5s", "altitude", SET_ASIDE]
 COLUMNS += [INSTRUMENT]
-COUNTED_SECONDS = 60  # before the stamp
+COUNTED_SECONDS = 60  # a count covers this long, and ends at its stamp
 SAMPLE = 2**16
 
 

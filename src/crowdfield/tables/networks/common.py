@@ -27,7 +27,7 @@ INDOOR = "indoor"
 # Columns for `ensemble`, which drops them once all the files are together.
 INSTRUMENT = "_instrument"  # tells apart sensors that have one id and one quantity
 ENDS = "_ends"  # 1 where the time is the end of the interval
-RANK = "_rank"  # of the rows that restate one reading, the lowest counts
+RANK = "_rank"  # of the rows that restate one reading, that with the lowest rank is kept
 FIRST = ["observer", NETWORK, "time", "lon", "lat"]
 TEXTS = ["observer", NETWORK, MEASURES, LOCATION, INSTRUMENT, CLOCK, FLAG, SET_ASIDE]
 

@@ -20,7 +20,8 @@ WIND = Quantity("wind_speed", "m/s")
 TEMPERATURE = usual("temperature")
 HUMIDITY = usual("humidity")
 PRESSURE = usual("pressure")
-# By the digits of the stamp: the fields that are instants, and those that span the interval.
+# The fields that are instants, and those that span an interval. The key is the number of digits in
+# the stamp: 12 for ten minutes, 10 for hours, and 8 for days or months.
 INSTANTS = {
     12: {"tt10": TEMPERATURE, "rf10": HUMIDITY, "pp10": PRESSURE},
     10: {"tttu": TEMPERATURE, "rftu": HUMIDITY, "p0": PRESSURE, "p": usual("pressure", "sealevel")},

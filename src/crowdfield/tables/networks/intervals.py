@@ -23,6 +23,7 @@ BY_SPACING = {"openaq": openaq.intervals, "wunderground": wunderground.intervals
 
 
 def start_intervals(source: Source) -> None:
+    """Move the times that `ENDS` marks to their intervals' starts, and record the durations."""
     table = source.table
     if ENDS not in table:
         return

@@ -35,7 +35,7 @@ MOST_SHARE = 0.7
 
 
 def from_log(name: str, text: str) -> Sheet | None:
-    """An SD card's file. A unit that loses power goes on in the middle of a line."""
+    """An SD card's file. After a loss of power, a new row may begin in the middle of a line."""
     if not text.startswith(CARD_HEADER):
         return None
     first, *lines = text.replace("\0", "").split("\n")
@@ -135,5 +135,5 @@ def _mass(cells: Columns, field: str, card: bool) -> tuple[Floats, Flags] | None
     low = np.fmin(a, b)
     middle = (high + low) / 2
     disagree = high - low > np.maximum(MOST_DIFFERENCE, MOST_SHARE * middle)
-    working = np.where(disagree & (low == 0), high, middle)  # a dead laser counts nothing
+    working = np.where(disagree & (low == 0), high, middle)  # a laser that reads zero is dead
     return np.where(np.isnan(mean), working, mean), disagree

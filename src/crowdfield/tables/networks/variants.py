@@ -70,6 +70,10 @@ def measuring(table: pd.DataFrame, quantities: Sequence[str | None]) -> Flags:
 
 
 def _stand_in(variants: list[Quantity], has_plain: bool, wanted: str | None) -> Quantity | None:
+    """The variant that takes the plain name: the wanted one, or else the most preferred.
+
+    If the plain kind is there too, only the wanted variant or a PurpleAir estimate may.
+    """
     able = [kind for kind in variants if kind.may_stand_in]
     if has_plain:
         able = [kind for kind in able if kind.variant in (*MASS_ESTIMATES, wanted)]
