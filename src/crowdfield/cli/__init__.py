@@ -13,7 +13,8 @@ _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    if arguments is None:  # the process is ours, and searching imports for garbage slows small jobs
+    # Run as a program, we may tune the garbage collector, whose passes slow down the imports.
+    if arguments is None:
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):

@@ -10,7 +10,7 @@ import pandas as pd
 from crowdfield.api.fit import fit
 from crowdfield.api.fitted import Fit
 from crowdfield.arrays import Floats
-from crowdfield.cli.folder import results_folder, turn_at
+from crowdfield.cli.folder import folder_lock, results_folder
 from crowdfield.cli.inputs import Inputs
 from crowdfield.export.tables import write_table
 from crowdfield.gp import kernels
@@ -22,18 +22,18 @@ FAULTS = ("biased", "dead", "scaled", "noisy", "drifting", "shifted", "stuck", "
 _SENSORS = 48
 _MONITORS = 3
 _HOURS = 7 * 24
-_CORNER = (11.0, 48.0)
+_CORNER = (11.0, 48.0)  # the longitude and latitude of the town's south-west corner
 _SIDE_KM = 10.0
-_KM_PER_DEGREE = (74.4, 111.2)
+_KM_PER_DEGREE = (74.4, 111.2)  # east and north, at that latitude
 _CROWD_GAIN = 1.25  # cheap sensors all read high, which only references can show
-_NOISE = 1.0
+_NOISE = 1.0  # a sound sensor's standard deviation, in µg/m³
 _MONITOR_HOURS = 6  # a monitor reports means over this long
 _LIMIT = "who-pm25-day"
 _FIRE = np.array([3.0, 3.0])  # km from the corner
 _FIRE_HOURS = [91, 92, 93]
 _SMOKE = 90.0  # µg/m³, at the fire
 _SMOKE_KM = 0.8  # at this distance the smoke has fallen to 1/e
-_NEAR_FIRE = 7  # sensors, which are all sound
+_NEAR_FIRE = 7  # this many sensors stand around the fire, and all of them are sound
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def simulate(seed: int = 0) -> Week:
     others = rng.permutation(np.arange(_NEAR_FIRE, _SENSORS))
     for sensor, fault in zip(others, FAULTS, strict=False):
         planted[sensor] = fault
-        values[sensor] = _spoiled(values[sensor], fault, rng)
+        values[sensor] = _with_fault(values[sensor], fault, rng)
     ids = [f"simulated-{number + 1:02}" for number in range(_SENSORS)]
     monitors = [f"simulated-monitor-{number + 1}" for number in range(_MONITORS)]
     means = truth[_SENSORS:].reshape(_MONITORS, -1, _MONITOR_HOURS).mean(axis=2)
@@ -69,7 +69,7 @@ def simulate(seed: int = 0) -> Week:
 def run(folder: Path, seed: int, progress: Progress) -> tuple[Fit, dict[str, Any]]:
     """Fit a simulated week, and write its input and results. Returns the fit and its summary."""
     week = simulate(seed)
-    with turn_at(folder), results_folder(folder, {"above": _LIMIT}, Inputs()) as results:
+    with folder_lock(folder), results_folder(folder, {"above": _LIMIT}, Inputs()) as results:
         write_table(week.readings, results.staging / "simulated_readings.csv")
         write_table(week.reference, results.staging / "simulated_reference.csv")
         found = fit(
@@ -112,7 +112,7 @@ def _air(places: Floats, rng: np.random.Generator) -> Floats:
     return 13.5 * np.exp(level + pattern[:, None] + weather)
 
 
-def _spoiled(sound: Floats, fault: str, rng: np.random.Generator) -> Floats:
+def _with_fault(sound: Floats, fault: str, rng: np.random.Generator) -> Floats:
     hour = np.arange(_HOURS)
     return {
         "biased": sound + 10,

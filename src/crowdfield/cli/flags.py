@@ -53,7 +53,10 @@ class Flag:
 
 
 def with_flags(**groups: tuple[Flag, ...]) -> Callable[[Command], Command]:
-    """Replace each named parameter of a command by flags. It gets the keywords of those given."""
+    """Replace each named parameter of a command by a group of flags.
+
+    The parameter then receives a dict of keywords, one for each of its flags that was given.
+    """
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
@@ -61,7 +64,9 @@ def with_flags(**groups: tuple[Flag, ...]) -> Callable[[Command], Command]:
             keywords = {}
             for group, flags in groups.items():
                 texts = ((flag, given.pop(flag.name)) for flag in flags)
-                keywords[group] = {f.keyword: f.value(t) for f, t in texts if t not in (None, [])}
+                keywords[group] = {
+                    flag.keyword: flag.value(text) for flag, text in texts if text not in (None, [])
+                }
             command(**given, **keywords)
 
         own = [p for p in inspect.signature(command).parameters.values() if p.name not in groups]
@@ -83,6 +88,7 @@ def _column(name: str) -> str | None:
 
 
 def names(given: list[str]) -> list[str] | str | None:
+    """The names in a flag that is repeated or has commas: a list, one name, or None for "none"."""
     parts = [name.strip() for part in given for name in part.split(",")]
     return _column(parts[0]) if len(parts) == 1 else parts
 
@@ -106,25 +112,25 @@ def _number_or_name(text: str) -> float | str:
     except ValueError:
         from crowdfield.queries.standards import standard_named
 
-        standard_named(text)  # a mistake in it must not cost a fit
+        standard_named(text)  # refuses a bad name now, and not after the fit
         return text
 
 
 def _period(text: str) -> str:
     from crowdfield.queries.calendar import Every
 
-    Every.parse(text)  # likewise
+    Every.parse(text)  # refuses a bad period now, and not after the fit
     return text
 
 
 def _tiles(name: str) -> str:
     from crowdfield.export.report.backdrop import tile_server
 
-    tile_server(name)  # a mistake in it must not cost a fit
+    tile_server(name)  # refuses a bad name now, and not after the fit
     return name
 
 
-def _anywhere(path: str) -> str:
+def _absolute(path: str) -> str:
     """A path that a later update can follow from another folder."""
     return str(Path(path).expanduser().absolute())
 
@@ -134,7 +140,7 @@ def _rasters(given: list[str]) -> dict[str, Any]:
         try:
             return float(text)
         except ValueError:
-            return _anywhere(text)
+            return _absolute(text)
 
     return {name: raster(text) for name, text in (part.split("=", 1) for part in given)}
 
@@ -267,9 +273,9 @@ DRAWING = (
 PERIODS = (EVERY, HOURS, ABOVE, RASTER)  # what a series shares with a map
 PAGE = (
     Flag(
-        "outline", "FILE", "GeoJSON to draw in the report, in place of the coast.", parse=_anywhere
+        "outline", "FILE", "GeoJSON to draw in the report, in place of the coast.", parse=_absolute
     ),
-    Flag("background", "FILE", "A GeoTIFF to lie under the report's map.", parse=_anywhere),
+    Flag("background", "FILE", "A GeoTIFF to lie under the report's map.", parse=_absolute),
     Flag("tiles", "NAME", "The street map that the report offers, or none.", parse=_tiles),
     Flag(
         "anonymous",

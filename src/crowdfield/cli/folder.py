@@ -25,9 +25,11 @@ from crowdfield.export.tables import write_json, write_table
 from crowdfield.progress import Progress, stages
 from crowdfield.tables.results import MODEL, SUMMARY, headings, own_files, summary_in
 
-# Every fit writes these, so a file in their way is found before any time is spent.
+# The files that every fit writes, on a cluster and on one machine. They are checked before the fit
+# starts, so that a user's file of such a name does not waste it.
 ON_A_CLUSTER = (MODEL, SUMMARY, "observers.csv", "faults.csv")
 ALWAYS = (*ON_A_CLUSTER, "readings.csv")
+# The results that only some fits write. They are removed once the summary no longer lists them.
 _OPTIONAL = re.compile(
     r"(map|items|events|readings|report|series|exceedances|performance|equations)"
     r"(-[\w-]*)?\.(tif|csv|html|png)|parts-[0-9a-f]{12}"
@@ -53,19 +55,11 @@ class Folder:
             self._write_tables(fit)
             skipped += self._write_periods(fit, stage)
             for number, name in enumerate(fit.outputs):
-                ending = "" if len(fit.outputs) == 1 else f"-{number + 1}-{_plain(name)}"
+                ending = "" if len(fit.outputs) == 1 else f"-{number + 1}-{_for_file_name(name)}"
                 if flags.CALIBRATION.keyword in self.options:
                     skipped += self._write_calibration(fit[name], ending)
-                page = flags.among(self.options, flags.PAGE)
-                if fit._outputs[number].roles.place is not None:
-                    stage(f"Mapping {name}")
-                    try:
-                        page |= self._write_map(fit[name], f"map{ending}.tif")
-                    except InputError as error:
-                        skipped.append(f"The map of {name} was skipped. {error}")
-                stage(f"Writing the report on {name}")
-                fit[name].report(self.staging / f"report{ending}.html", **page)
-        skipped += self._give_way()
+                skipped += self._write_map_and_report(fit[name], ending, stage)
+        skipped += self._withdraw_conflicts()
         summary = fit.summary | {
             "files": sorted([SUMMARY, *(file.name for file in self.staging.iterdir())]),
             "headings": {file.name: headings(file) for file in sorted(self.staging.glob("*.csv"))},
@@ -118,6 +112,23 @@ class Folder:
         figure.savefig(self.staging / f"performance{ending}.png", dpi=150)
         return []
 
+    def _write_map_and_report(
+        self, fit: Fit, ending: str, stage: Callable[[str], None]
+    ) -> list[str]:
+        """Write one output's report, and its map if it has places. Say if the map was skipped."""
+        name = fit.outputs[0]
+        page = flags.among(self.options, flags.PAGE)
+        skipped = []
+        if fit._outputs[0].roles.place is not None:
+            stage(f"Mapping {name}")
+            try:
+                page |= self._write_map(fit, f"map{ending}.tif")
+            except InputError as error:
+                skipped.append(f"The map of {name} was skipped. {error}")
+        stage(f"Writing the report on {name}")
+        fit.report(self.staging / f"report{ending}.html", **page)
+        return skipped
+
     def _write_map(self, fit: Fit, name: str) -> dict[str, Any]:
         """Write the map, and return what the report needs to show it."""
         from crowdfield.export.rasters import write_map
@@ -129,7 +140,7 @@ class Folder:
         write_map(grid, self.staging / name)
         return {"map": grid, "features": self.options.get("features")}
 
-    def _give_way(self) -> list[str]:
+    def _withdraw_conflicts(self) -> list[str]:
         """Withdraw the files that would replace the user's, and say so."""
         staged = sorted(file.name for file in self.staging.iterdir() if file.is_file())
         sentences = []
@@ -141,8 +152,8 @@ class Folder:
         return sentences
 
 
-def turn_at(folder: Path) -> AbstractContextManager[None]:
-    """Hold this from before a folder's model is opened until its successor is in place."""
+def folder_lock(folder: Path) -> AbstractContextManager[None]:
+    """Lock a folder. Hold this from before its model is opened until the new one is in place."""
     message = f"Waiting for another crowdfield to finish in {folder}."
     return locked(folder.expanduser(), lambda: print(message, file=sys.stderr, flush=True))
 
@@ -151,8 +162,13 @@ def turn_at(folder: Path) -> AbstractContextManager[None]:
 def results_folder(
     folder: Path, options: dict[str, Any], inputs: Inputs, needed: Sequence[str] = ALWAYS
 ) -> Iterator[Folder]:
-    """Enter before fitting. Afterwards, what an earlier fit wrote and this one did not is gone."""
-    if "outline" in options:  # a mistake in it must not cost the fit
+    """Yield a `Folder` to write to, whose files move into place if the block finishes.
+
+    Enter before fitting, so that a folder that cannot take the `needed` files is refused at once.
+    Afterwards, results that an earlier fit wrote and this one did not are removed.
+    """
+    # These files are opened now, so that a bad one is refused before the fit.
+    if "outline" in options:
         from crowdfield.export.areas import read_areas
 
         read_areas(options["outline"], "")
@@ -175,7 +191,7 @@ def results_folder(
                 (folder / name).unlink()
 
 
-def stands_alone(saved: SavedFit, inputs: Inputs) -> bool:
+def writes_model_only(saved: SavedFit, inputs: Inputs) -> bool:
     """Whether an update in place should write only the model's file, and no results beside it."""
     if saved.given.is_dir():
         return False
@@ -205,5 +221,5 @@ def _same_content(first: Path, second: Path) -> bool:
     return first.is_file() and filecmp.cmp(first, second, shallow=False)
 
 
-def _plain(name: str) -> str:
+def _for_file_name(name: str) -> str:
     return re.sub(r"[^\w-]+", "_", name)[:60]

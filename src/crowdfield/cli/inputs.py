@@ -35,7 +35,8 @@ class Inputs:
 def readings_in(files: list[str]) -> list[str]:
     """The files, without the results that a shell's pattern such as *.csv has brought in.
 
-    Several kinds of result betray a pattern. One kind may be meant, so it is read, with a warning.
+    Results of several kinds are taken to come from a pattern. Those of one kind may be meant, so
+    they are read, with a warning.
     """
     results = results_among([Path(file) for file in files])
     others = [file for file in files if Path(file) not in results]

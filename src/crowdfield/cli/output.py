@@ -18,13 +18,12 @@ from crowdfield.export.files import clear_leftovers
 from crowdfield.export.signatures import is_signed
 from crowdfield.export.tables import PLACED_SUFFIXES, Places, write_table
 from crowdfield.tables import prepare_points
-from crowdfield.tables.results import ends_with, headings, is_answer
+from crowdfield.tables.results import SUGGESTED, ends_with, headings, is_answer
 
-_SUGGESTED = {"sd", "benefit"}
 _EMPTY_TABLES = (b"", b"[\n]\n", b'{"type": "FeatureCollection", "features": [\n]}\n')
 
 
-def claim(
+def check_output(
     out: Path, inputs: Inputs, columns: Sequence[str] = (), values: Sequence[str] = ()
 ) -> None:
     """Refuse to replace an input, or a file that is neither empty nor an earlier answer.
@@ -39,7 +38,7 @@ def claim(
     if not path.is_file() or _is_empty(path) or is_signed(path):
         return
     found = headings(path)
-    if ends_with(found, _SUGGESTED):
+    if ends_with(found, SUGGESTED):
         ours = found == list(columns) or not set(values) & set(found)
     else:
         ours = is_answer(found) or (bool(found) and found == list(columns))
@@ -67,7 +66,7 @@ def show_table(
                 sys.stdout.writelines(lines)
         return
     columns = [str(name) for name in (*table.index.names, *table.columns) if name is not None]
-    claim(out, inputs, columns, fit.outputs if fit else ())
+    check_output(out, inputs, columns, fit.outputs if fit else ())
     if places is None and fit is not None and out.suffix.lower() in PLACED_SUFFIXES:
         places = _places_in(table, fit)
     write_table(table, out, places)

@@ -26,7 +26,7 @@ def answer(
     out: Path | None,
     as_json: bool,
 ) -> None:
-    """`query` is the method of the fit."""
+    """Call `query`, which is `Fit.series` or `Fit.exceedances`, and show its table."""
     keywords = {"above": None} | source.question(keywords, flags.PERIODS)
     inputs = Inputs(source.file, places, keywords)
     shapes = None
@@ -52,7 +52,7 @@ def _positions(table: pd.DataFrame, count: int) -> np.ndarray:
 
 
 def _beside(given: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
-    """Each row with its place's columns in front. A name that both have stays ours."""
+    """Each row with its place's columns in front. One whose name is taken gains "_input"."""
     ours = table.reset_index()
     theirs = given.iloc[ours.pop("place")].reset_index(drop=True)
     return theirs.rename(columns={name: f"{name}_input" for name in ours}).join(ours)

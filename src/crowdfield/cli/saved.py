@@ -36,7 +36,10 @@ class SavedFit:
 
     @cached_property
     def recorded(self) -> Keywords:
-        """The folder's options. A reader's option that is None overrides the fit's own."""
+        """The folder's options, without the forgotten ones.
+
+        A forgotten option for reading files is kept as None, so that it overrides the fit's own.
+        """
         summary = summary_in(self.folder) if self.file.name == MODEL else {}
         options = dict(summary.get("options", {}))
         for keyword in self._forget:
@@ -83,7 +86,7 @@ class SavedFit:
         try:
             return read_points(paths, roles, **spelling)
         except InputError:
-            # Points often come from another program, so their own decimal mark goes first.
+            # Points often come from another program, so the readings' decimal mark is tried second.
             if "decimal" in given or self._reading.get("decimal") is None:
                 raise
             return read_points(paths, roles, **spelling, decimal=self._reading["decimal"])

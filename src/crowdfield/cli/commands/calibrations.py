@@ -36,7 +36,7 @@ def calibrate(
     from crowdfield.queries.calendar import Every
     from crowdfield.queries.performance import targets_named
 
-    # A mistake in either must not cost the fit.
+    # A bad period or pollutant is refused now, and not after the fit.
     Every.parse(every)
     if pollutant is not None:
         targets_named(pollutant)

@@ -41,12 +41,12 @@ def evaluate(
       crowdfield evaluate sensors.csv --reference official.csv
     """
     from crowdfield.cli.inputs import Inputs, readings_in
-    from crowdfield.cli.output import claim, show_table
+    from crowdfield.cli.output import check_output, show_table
 
     files = readings_in(files)
     inputs = Inputs(files, keywords)
     if out is not None:  # before the fits, which take a while
-        claim(out, inputs)
+        check_output(out, inputs)
     scores = crowdfield.evaluate(files, progress=not quiet, **keywords)
     if out is None and not as_json:
         print(scores.to_string(float_format="{:.4g}".format, na_rep="-"))
@@ -73,14 +73,14 @@ def reproduce(
     Example:
       crowdfield reproduce venanzi --runs 20
     """
-    from crowdfield.cli.folder import turn_at
+    from crowdfield.cli.folder import folder_lock
     from crowdfield.export.files import atomic_folder
     from crowdfield.progress import stages
 
     if "data" in keywords and paper is Paper.venanzi:
         raise crowdfield.InputError("venanzi's experiments are all simulated. Leave out --data.")
     experiments = import_module(f"crowdfield.papers.{paper}")
-    with turn_at(out), atomic_folder(out) as staging:
+    with folder_lock(out), atomic_folder(out) as staging:
         with stages(not quiet) as stage:
             print(experiments.reproduce(staging, seed=seed, progress=stage, **keywords))
         for file in sorted(staging.iterdir()):

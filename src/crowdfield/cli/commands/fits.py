@@ -69,12 +69,13 @@ def fit_to_folder(
     as_json: bool,
     quiet: bool,
 ) -> None:
-    from crowdfield.cli.folder import ALWAYS, ON_A_CLUSTER, results_folder, turn_at
+    """Fit with `keywords`, and write the results with the options in `writing`."""
+    from crowdfield.cli.folder import ALWAYS, ON_A_CLUSTER, folder_lock, results_folder
     from crowdfield.cli.inputs import Inputs, readings_in
     from crowdfield.cli.output import show_fit
 
     needed = ALWAYS if scheduler is None else ON_A_CLUSTER
-    with turn_at(out):
+    with folder_lock(out):
         files = readings_in(files)
         with results_folder(out, writing, Inputs(files, keywords, writing), needed) as folder:
             if scheduler is not None:
@@ -114,7 +115,7 @@ def update(
       crowdfield update results monday.csv
       crowdfield update results --anonymous --forget above
     """
-    from crowdfield.cli.folder import results_folder, stands_alone, turn_at
+    from crowdfield.cli.folder import folder_lock, results_folder, writes_model_only
     from crowdfield.cli.inputs import Inputs, readings_in
     from crowdfield.cli.output import show_fit
     from crowdfield.cli.saved import SavedFit
@@ -122,14 +123,14 @@ def update(
     earlier = SavedFit(model, **saved)
     target = out or earlier.folder
     lasting = flags.among(keywords, _LASTING)
-    with turn_at(target):  # before the model is opened, so that two updates both count
+    with folder_lock(target):  # before the model is opened, so that two updates both count
         fitted = earlier.fit
         files = readings_in(files or [])
         options = earlier.options(writing | lasting, flags.KEPT)
         reading = flags.among(options, flags.PARSING) | keywords
         reading["client"] = scheduler
         inputs = Inputs(files, keywords, options)
-        if out is None and stands_alone(earlier, inputs):
+        if out is None and writes_model_only(earlier, inputs):
             fitted = fitted.update(files or None, progress=not quiet, **reading)
             fitted.save(earlier.file)
             written = {"files": [earlier.file.name], "skipped": [_MODEL_ONLY], "options": {}}

@@ -95,7 +95,7 @@ def map_(
       crowdfield map results --time 2025-01-06/2025-01-13 --hours 22-5 -o nights.tif
     """
     from crowdfield.cli.inputs import Inputs
-    from crowdfield.cli.output import claim, show_written
+    from crowdfield.cli.output import check_output, show_written
     from crowdfield.cli.saved import SavedFit
     from crowdfield.export.files import known_suffix
     from crowdfield.export.rasters import MAP_SUFFIXES, write_map
@@ -103,7 +103,7 @@ def map_(
     suffix = known_suffix(out, MAP_SUFFIXES, "a map")
     source = SavedFit(model, **saved)
     keywords = source.question(keywords, flags.DRAWING)
-    claim(out, Inputs(source.file, source.recorded, keywords))
+    check_output(out, Inputs(source.file, source.recorded, keywords))
     every_output = output is None and suffix == ".nc"  # the one format that holds them all
     fitted = source.fit if every_output else source.fit._one(output)
     with shown("Mapping"):
@@ -209,14 +209,14 @@ def report(
       crowdfield report results --anonymous --above 25 -o council.html
     """
     from crowdfield.cli.inputs import Inputs
-    from crowdfield.cli.output import claim, show_written
+    from crowdfield.cli.output import check_output, show_written
     from crowdfield.cli.saved import SavedFit
 
     source = SavedFit(model, **saved)
     fitted = source.fit._one(output)
     question = source.question(mapping, flags.DRAWING)
     page = source.options(page, flags.PAGE)
-    claim(out, Inputs(source.file, question, page))
+    check_output(out, Inputs(source.file, question, page))
     try:
         with shown("Mapping"):
             grid = fitted.map(**question) if question else None
