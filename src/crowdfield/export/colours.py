@@ -8,8 +8,8 @@ INK = "#1c2733"
 BLANK = "#eef1f4"  # where the data say nothing
 COLOUR_MAPS = {"mean": "viridis", "sd": "magma_r", "p_above": "cividis", "exceedances": "YlOrBr"}
 LINES = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#999999")
-AQI = ("#00e400", "#ffff00", "#ff7e00", "#ff0000", "#8f3f97", "#7e0023")  # the index's own
-_LOW_END = 0.15  # of a colour bar
+AQI = ("#00e400", "#ffff00", "#ff7e00", "#ff0000", "#8f3f97", "#7e0023")  # the US AQI's own
+_LOW_END = 0.15  # a median within this share of a colour bar's bottom calls for a square root
 
 # Okabe and Ito's palette has too few colours for the verdicts, so each has its own shape too.
 VERDICT_MARKS = {
@@ -50,8 +50,8 @@ def bands_around(limit: float, values: Floats) -> tuple[list[float], list[str]]:
 
 
 def colour_power(values: Floats) -> float:
-    """1; or 0.5 to spread the colours over the low end, where a plume would leave the rest dark."""
-    (low, high) = colour_range(values)
+    """The colour scale's exponent: 1, or 0.5 where a plume would leave the rest of the map dark."""
+    low, high = colour_range(values)
     finite = values[np.isfinite(values)]
     return 0.5 if finite.size and np.median(finite) < low + _LOW_END * (high - low) else 1.0
 

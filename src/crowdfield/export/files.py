@@ -129,7 +129,11 @@ def _check_replaceable(target: Path) -> None:
 
 
 def _publish(scratch: Path, folder: Path) -> None:
-    """Move every staged file into the folder or, failing that, none."""
+    """Move every staged file into the folder or, failing that, none.
+
+    In `scratch`, "new" holds the files as they are written, "ready" is the same folder once they
+    are all whole, and "old" holds backups of the files that they replace.
+    """
     staging = scratch / "new"
     backups = scratch / "old"
     names = sorted(path.name for path in staging.iterdir())

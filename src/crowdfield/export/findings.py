@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from crowdfield.inference.output import Label
+from crowdfield.tables.messages import count as counted
 
 Summary = Mapping[str, Any]
 
@@ -36,7 +37,7 @@ _CAUSES = {
 }
 
 _COVERAGE_SLACK = 0.03  # a miss smaller than this changes nobody's decision
-_FEW_CHECKS = 30
+_FEW_CHECKS = 30  # fewer left-out values than this are too few to judge the intervals by
 
 
 def findings(summary: Summary, observers: pd.DataFrame, noun: str = "observer") -> list[str]:
@@ -51,7 +52,7 @@ def findings(summary: Summary, observers: pd.DataFrame, noun: str = "observer") 
         + (f" Its scale is set by {counted(trusted, 'reference reading')}." if trusted else ""),
         verdict_finding(observers["verdict"], noun),
     ]
-    faulty = observers[observers["verdict"].isin(list(FAULTS))]
+    faulty = observers[is_fault(observers["verdict"])]
     if len(faulty):
         worst = worst_first(faulty).iloc[0]
         reason = str(worst["reason"]).rstrip(".")
@@ -111,7 +112,7 @@ def interval_finding(summary: Summary) -> str:
     level = check["level"]
     coverage = check["coverage"]
     count = check["count"]
-    chance = 2 * math.sqrt(level * (1 - level) / count)
+    chance = 2 * math.sqrt(level * (1 - level) / count)  # two binomial standard errors
     if count < _FEW_CHECKS:
         judgement = "which is too few to judge them by"
     elif abs(coverage - level) <= max(chance, _COVERAGE_SLACK):
@@ -126,11 +127,15 @@ def interval_finding(summary: Summary) -> str:
     )
 
 
+def is_fault(verdicts: pd.Series) -> pd.Series:
+    return verdicts.isin(list(FAULTS))
+
+
 def needs_attention(observers: pd.DataFrame) -> pd.Series:
     """Who is faulty or silent now; or, if the fit does not tell, who has had a fault."""
     if "status" in observers:
         return observers["status"].isin(["faulty", "silent"])
-    return observers["verdict"].isin(list(FAULTS))
+    return is_fault(observers["verdict"])
 
 
 def trouble(observer: Mapping[Any, Any], noun: str) -> str:
@@ -160,7 +165,7 @@ def worst_first(observers: pd.DataFrame) -> pd.DataFrame:
     with most readings matters most.
     """
     verdict = observers["verdict"]
-    faulty = verdict.isin(list(FAULTS))
+    faulty = is_fault(verdict)
     now = observers["status"] == "faulty" if "status" in observers else faulty  # old fits have none
     tier = np.select([now, faulty, verdict == "unchecked"], [0, 1, 2], 3)
     trust, readings = (observers[name].to_numpy(float) for name in ("trust", "readings"))
@@ -175,10 +180,6 @@ def in_words(verdict: object) -> str:
 def label(identifier: Any) -> str:
     """An id as text; the parts of a compound id are joined by a slash."""
     return " / ".join(map(str, identifier)) if isinstance(identifier, tuple) else str(identifier)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def percent(share: float) -> str:

@@ -62,18 +62,18 @@ def _around(grid: Grid) -> pd.DataFrame:
         return none
     west, south, east, north = grid.bounds
     x, y = np.meshgrid(np.linspace(west, east, 5), np.linspace(south, north, 5))
-    middle = geography.transform(x[2, 2:3], y[2, 2:3], grid.crs, LON_LAT)[0][0]
-    lon, lat = geography.transform(x.ravel(), y.ravel(), grid.crs, LON_LAT, around=middle)
+    middle_lon = geography.transform(x[2, 2:3], y[2, 2:3], grid.crs, LON_LAT)[0][0]
+    lon, lat = geography.transform(x.ravel(), y.ravel(), grid.crs, LON_LAT, around=middle_lon)
     if np.isnan(lon).all():
         return none
     half_width, half_height = (
         (0.5 + _SURROUNDINGS) * (np.nanmax(axis) - np.nanmin(axis)) + _LEAST_REACH
         for axis in (lon, lat)
     )
-    level = (np.nanmax(lat) + np.nanmin(lat)) / 2
-    towns = towns_between(math.floor(level - half_height), math.ceil(level + half_height))
-    across = np.abs((towns["lon"] - middle + 180) % 360 - 180)
-    towns = towns[(across <= half_width) & (np.abs(towns["lat"] - level) <= half_height)]
+    middle_lat = (np.nanmax(lat) + np.nanmin(lat)) / 2
+    towns = towns_between(math.floor(middle_lat - half_height), math.ceil(middle_lat + half_height))
+    across = np.abs((towns["lon"] - middle_lon + 180) % 360 - 180)
+    towns = towns[(across <= half_width) & (np.abs(towns["lat"] - middle_lat) <= half_height)]
     located = grid.locate(towns["lon"], towns["lat"], LON_LAT)
     return pd.DataFrame({"name": towns["name"], "x": located[0], "y": located[1]}).dropna()
 

@@ -245,8 +245,8 @@ def _extent(x: Floats, y: Floats, crs: str) -> Bounds:
     sides = np.maximum(sides, _NARROWEST * longest if sides.any() else longest)
     half = (sides / 2 + _MARGIN * longest) * even
     middle = (bulk.min(axis=0) + bulk.max(axis=0)) / 2
-    (west, south) = (middle - half).tolist()
-    (east, north) = (middle + half).tolist()
+    west, south = (middle - half).tolist()
+    east, north = (middle + half).tolist()
     if degrees:
         south = max(south, -90.0)
         north = min(north, 90.0)

@@ -7,10 +7,10 @@ from html import escape
 import pandas as pd
 
 from crowdfield.export.findings import (
-    FAULTS,
     Summary,
     findings,
     in_words,
+    is_fault,
     label,
     quantity,
     worst_first,
@@ -22,7 +22,7 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")  # a terminal would act on these
 
 
 def summary_text(summary: Summary, observers: pd.DataFrame) -> str:
-    """The findings, doubts, settings and least trusted observers, as plain text."""
+    """The findings, warnings, settings and least trusted observers, as plain text."""
     blocks = [_title(summary)]
     for heading, sentences in _sections(summary, observers).items():
         blocks.append("\n".join([heading, *map(_bullet, sentences)]))
@@ -51,7 +51,7 @@ def _bullet(sentence: str) -> str:
 
 
 def _sections(summary: Summary, observers: pd.DataFrame) -> dict[str, list[str]]:
-    faulty = worst_first(observers[observers["verdict"].isin(list(FAULTS))])
+    faulty = worst_first(observers[is_fault(observers["verdict"])])
     sections = {
         "Findings": findings(summary, observers),
         "Warnings": summary.get("warnings", []),

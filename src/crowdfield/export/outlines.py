@@ -17,7 +17,7 @@ from crowdfield.export.grids import Grid
 
 _SURROUNDINGS = 0.75  # how far lines reach beyond the map, in its long sides, for wide screens
 _DETAIL = 1 / 2000  # the smallest bend that is kept, as a share of the map's long side
-_SPECK = 40  # a lake or island with a shore this many bends long is only clutter
+_SPECK = 40  # a lake or island is dropped if its shore is shorter than this many smallest bends
 _MOST_POINTS = 60_000
 
 
@@ -45,7 +45,10 @@ def own_outline(outline: Any, grid: Grid, data_crs: str) -> Floats:
 
 
 def _on_map(points: Floats, line: Any, crs: str, grid: Grid) -> Floats:
-    """Project lines, keep the stretches near the map, and drop detail too fine to see."""
+    """Project lines, keep the stretches near the map, and drop detail too fine to see.
+
+    `points` is (n, 2) in `crs`, and `line` numbers the line that each point belongs to.
+    """
     points = np.column_stack(grid.locate(points[:, 0], points[:, 1], crs))
     west, south, east, north = grid.bounds
     side = max(east - west, north - south)

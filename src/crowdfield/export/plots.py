@@ -48,7 +48,7 @@ def one_time(dataset: xr.Dataset) -> xr.Dataset:
 
 
 def draw_layer(axes: Axes, dataset: xr.Dataset, layer: str) -> None:
-    """A layer, blank where the data say nothing. The colour bar is pointed at an end that clips."""
+    """A layer, blank where the data say nothing. Its colour bar has an arrow where it clips."""
     grid = Grid.of(dataset)
     west, south, east, north = grid.bounds
     values = masked(dataset, layer).values

@@ -9,7 +9,7 @@ SOFTWARE = "crowdfield"  # in a picture's metadata
 
 _PAGE_TITLE = b": crowdfield report</title>"
 _PAGE_HEAD_BYTES = 2**16
-_UNSIGNED_WIDTHS = (1650, 2400)  # version 1.0 did not sign its pictures, of two or three panels
+_UNSIGNED_WIDTHS = (1650, 2400)  # in pixels, of our unsigned pictures of two and three panels
 
 
 def is_signed(path: Path) -> bool:

@@ -23,6 +23,7 @@ PLACED_SUFFIXES = (".parquet", ".geojson")  # the formats that hold geometry
 
 # Where a spreadsheet would start a formula: at the start of a cell (East Asian versions take the
 # full-width signs too), or after what a spreadsheet with other settings takes for a separator.
+# `tables.cells.GUARD` finds the apostrophes again when such a file is read.
 _FORMULA = re.compile(r"^(?=[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20])|(?<=[;\t\r\n])(?=[=@])")
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from crowdfield.export import findings
-from crowdfield.export.findings import counted, figure, label
+from crowdfield.export.findings import figure, label
 from crowdfield.export.report.contents import Count, Limit, Peaks, Timeline
+from crowdfield.tables.messages import count as counted
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -34,18 +35,18 @@ class Answer:
     figure: str
     unit: str
     text: str
-    section: str  # that says more
+    section: str  # the part of the page that says more
     entries: dict[str, str] = field(default_factory=dict)  # a name, and a word on it
 
 
 def highest_moment(peaks: Peaks, unit: str, limit: Limit | None, noun: str) -> Answer:
-    """`peaks.table` also has words for each `place`."""
+    """Where and when the value was highest. `peaks.table` must have a column `place`, in words."""
     top = peaks.table.iloc[0]
     when = "" if peaks.step is None else moment(top["time"], peaks.step)
     text = _sentence(", ".join(filter(None, [when, top["place"]])))
     what = "It" if peaks.step is None else f"The value for that {span(peaks.step)}"
     text += f" {what} was {_range(top['lower'], top['upper'], unit)}"
-    if limit is not None and limit.every in (None, span(peaks.step or "")):
+    if limit is not None and _applies_to_peaks(limit, peaks):
         text += f", so {chance(top['p_above'])} above {limit.text}"
     text += "."
     if top["witnesses"] > 0:
@@ -117,11 +118,11 @@ def over_limit(
     peaks: Peaks | None,
     describe: Describe,
 ) -> Answer | None:
+    """How often the limit was passed, if that was counted; or else on what share of the map."""
     from crowdfield.export.grids import masked
 
-    # A peak is one step's value, so it says nothing of a limit on a longer mean.
     over = 0
-    if peaks is not None and limit.every in (None, span(peaks.step or "")):
+    if peaks is not None and _applies_to_peaks(limit, peaks):
         over = int((peaks.table["p_above"] > 0.5).sum())
     briefly = (
         f" The limit was probably passed at {over} of the peaks, which can be small or brief."
@@ -156,7 +157,7 @@ def over_limit(
 
 
 def to_visit(ranked: pd.DataFrame, noun: str) -> Answer:
-    """`ranked` is the observers, worst first."""
+    """Which observers need attention. `ranked` is the observers, worst first."""
     question = f"{noun.capitalize()}s to {'visit' if noun == 'sensor' else 'check'}"
     wanting = ranked[findings.needs_attention(ranked)]
     out_of = f"of {len(ranked):,}"
@@ -220,6 +221,11 @@ def span(step: str) -> str:
 
 def chance(probability: float) -> str:
     return next(words for words, least in _CHANCES.items() if not probability < least)
+
+
+def _applies_to_peaks(limit: Limit, peaks: Peaks) -> bool:
+    """A peak is one step's value, so it says nothing of a limit on a longer mean."""
+    return limit.every in (None, span(peaks.step or ""))
 
 
 def _range(lower: float, upper: float, unit: str) -> str:

@@ -39,8 +39,8 @@ class Count:
 
     x: float
     y: float
-    why: str  # the place was chosen, such as "where it happened most"
-    every: str
+    why: str  # why this place was chosen, such as "where it happened most"
+    every: str  # the period, such as "day"
     mean: float
     lower: int
     upper: int

@@ -12,13 +12,14 @@ from crowdfield.arrays import Floats, Ints
 from crowdfield.export import geography, outlines
 from crowdfield.export.colours import AQI, COLOUR_MAPS, bands_around, colour_power, colour_range
 from crowdfield.export.files import PathLike
-from crowdfield.export.findings import counted, label
+from crowdfield.export.findings import label
 from crowdfield.export.gazetteer import Gazetteer
 from crowdfield.export.grids import Grid, make_grid, masked, north_up
 from crowdfield.export.report import backdrop, privacy
 from crowdfield.export.report.answers import map_period
 from crowdfield.export.report.contents import Limit, Peaks
 from crowdfield.export.report.payload import evenly, numbers, stamps
+from crowdfield.tables.messages import count as counted
 
 _MOST_CELLS = 160_000  # in the main map
 _MOST_FRAME_CELLS = 500_000  # in all the frames together
@@ -50,7 +51,7 @@ class MapView:
         self._thinned = thinned
 
     def ground(self, outline: Any, background: PathLike | None) -> dict[str, Any]:
-        """What there is to find one's way by."""
+        """The map's extent and scale, and what lies under the data: lines, towns and a picture."""
         grid = self.grid
         own = outline is not None
         lines = outlines.own_outline(outline, grid, self._crs) if own else outlines.coast(grid)
@@ -176,12 +177,13 @@ def _cells(dataset: xr.Dataset) -> dict[str, Any]:
     for name in (*COLOUR_MAPS, "lower", "upper"):
         if name in dataset:
             values = np.where(blank, np.nan, dataset[name].values)
-            whole = {"p_above": (0, 1), "exceedances": (0, np.nanmax(values, initial=1))}.get(name)
-            layers[name] = {"frames": numbers(values, whole and 10.0)}
+            fixed = {"p_above": (0, 1), "exceedances": (0, np.nanmax(values, initial=1))}.get(name)
+            # Chances and counts have a fixed range, and a spread of 10 rounds them to two places.
+            layers[name] = {"frames": numbers(values, fixed and 10.0)}
             if name in COLOUR_MAPS:
                 layers[name] |= {
-                    "range": whole or colour_range(values),
-                    "power": 1 if whole else colour_power(values),
-                    "ranges": [whole or colour_range(frame) for frame in values],
+                    "range": fixed or colour_range(values),
+                    "power": 1 if fixed else colour_power(values),
+                    "ranges": [fixed or colour_range(frame) for frame in values],
                 }
     return {"corner": [float(grid.x[0]), float(grid.y[0])], "cell": grid.cell, "layers": layers}

@@ -21,7 +21,7 @@ from crowdfield.export.report.time_view import peak_content, timeline_content
 if TYPE_CHECKING:
     import xarray as xr
 
-_LONG_GAP = 0.25  # of the whole period
+_LONG_GAP = 0.25  # a gap longer than this share of the whole period is mentioned
 _DAY = pd.Timedelta(days=1)
 # What comes before the file's name in "/home/My files/a.csv, line 7".
 _FOLDERS = re.compile(r"(?<!\S)[^\s/\\]*[/\\](?:[^,:/\\]*[/\\])*(?=[^,:/\\]*\.\w+, )")
@@ -67,7 +67,7 @@ def write_report(
     noun = "rater" if "item" in readings else "sensor" if placed else "observer"
     unit = summary.get("unit") or ""
     limit = Limit.of(grid)
-    thinned: list[str] = []
+    thinned: list[str] = []  # a sentence for each thing that the page leaves out
 
     ranked = findings.worst_first(observers)
     ids = ranked.index[: tables.MOST_ROWS]
@@ -86,7 +86,7 @@ def write_report(
         "spoken": {verdict: findings.in_words(verdict) for verdict in VERDICTS},
         "observers": tables.observer_table(ranked.head(len(ids)), noun),
     }
-    opening: list[Answer | None] = []
+    opening: list[Answer | None] = []  # the answers at the top of the page
     if len(faults):
         content["faults"] = tables.fault_table(faults, ids, thinned)
     if items is not None and len(items):
@@ -113,7 +113,7 @@ def write_report(
             "main": None if grid is None else view.layers(grid),
             "frames": None if frames is None else view.layers(frames),
         }
-        server = tile_server(tiles)
+        server = tile_server(tiles)  # a bad name is refused even if no tiles will be shown
         content["map"]["tiles"] = server if content["map"]["degrees"] and not anonymous else None
         if limit is not None:
             content["bands"] = bands(limit, [each for each in (grid, frames) if each is not None])
@@ -154,7 +154,7 @@ def write_report(
 
 
 def _without_folders(summary: Summary) -> Summary:
-    """A report is passed on, and its author's folders are nobody else's business."""
+    """The summary with files' names but not their folders, since a report is shared."""
     keys = ("notes", "warnings")
     return {**summary, **{k: [_FOLDERS.sub("", text) for text in summary.get(k, [])] for k in keys}}
 

@@ -61,7 +61,7 @@ def rows_by_owner(owner: Ints, owners: int, order: ArrayLike) -> list[Ints]:
 
 
 def allowances(wanted: Ints, weight: Floats, budget: int) -> Ints:
-    """Share a budget by weight, passing on whatever someone does not need."""
+    """Share a budget: each gets min(wanted, level * weight), at the level that uses it all."""
     if wanted.sum() <= budget:
         return wanted
     from scipy.optimize import brentq

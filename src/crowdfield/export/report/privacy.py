@@ -19,7 +19,7 @@ _SMALLEST_SQUARE_METRES = 500.0
 _SQUARES_ON_LONG_SIDE = 50
 
 # A sentence may also name an observer that was set aside whole, and so is in no table.
-_TELLING = re.compile(
+_IDENTIFYING = re.compile(
     r"""(?<!\w)'[^']+'(?!\w) | "[^"]+" | \u201c[^\u201d]+\u201d       # anything quoted
     | -?(?<![\d.])[1-9]\d*\.\d{3,} | -?(?<![\d.])0\.[1-9]\d{3,}       # a coordinate
     | (?<!\S)\S+\.(?:csv|tsv|txt|gz|zip|xlsx?|parquet|(?:geo)?jsonl?|log)\b""",
@@ -43,7 +43,7 @@ class Censor:
     def __call__(self, text: Any) -> str:
         text = str(text)
         pieces = [piece.span() for piece in _PIECE.finditer(text)]
-        spans = [found.span() for found in _TELLING.finditer(text)]
+        spans = [found.span() for found in _IDENTIFYING.finditer(text)]
         for first, (start, _) in enumerate(pieces):
             for _, end in pieces[first : first + self._longest]:
                 if end - start > self._longest:

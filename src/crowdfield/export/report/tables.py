@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from crowdfield.arrays import Floats, Ints
-from crowdfield.export.findings import FAULTS, label, needs_attention, trouble
+from crowdfield.export.findings import is_fault, label, needs_attention, trouble
 from crowdfield.export.report import payload
 from crowdfield.export.report.payload import numbers, positions, seconds, stamps
 
@@ -18,7 +18,7 @@ MOST_ROWS = 10_000  # of observers or of faults
 MOST_READING_NUMBERS = 2_600_000  # about 9 MB once packed, if they do not compress well
 _MOST_READINGS_EACH = 5_000  # more would make a chart slow to draw
 _MOST_CURVE_POINTS = 200_000
-_FAULTY_SHARE = 4.0  # people look at faulty observers, so those keep more of their readings
+_FAULTY_WEIGHT = 4.0  # people look at faulty observers, so those keep more of their readings
 _LONGEST_TEXT = 400
 
 _OBSERVER_NUMBERS = (
@@ -95,7 +95,7 @@ def reading_series(
     wanted = np.array([len(own) for own in rows])
     allowed = payload.allowances(
         np.minimum(wanted, _MOST_READINGS_EACH),
-        np.where(verdicts.isin(list(FAULTS)), _FAULTY_SHARE, 1.0),
+        np.where(is_fault(verdicts), _FAULTY_WEIGHT, 1.0),
         MOST_READING_NUMBERS // (len(columns) + timed),
     )
     departure = np.nan_to_num(np.abs(columns["value"] - columns["expected"]))
@@ -123,6 +123,7 @@ def _has_series(times: pd.Series, rows: list[Ints]) -> bool:
 
 
 def _sample(departure: Floats, most: int) -> Ints:
+    """About `most` positions: evenly spaced ones, and that of the largest departure."""
     return np.union1d(payload.evenly(len(departure), max(most - 1, 0)), [departure.argmax()])
 
 
