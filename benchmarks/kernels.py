@@ -18,8 +18,9 @@ from threadpoolctl import threadpool_limits
 
 from crowdfield import kernels
 from crowdfield.gp.solvers import conditionals
+from crowdfield.gp.solvers.kriging import NEIGHBOURS
 from crowdfield.gp.solvers.tree import Tree
-from crowdfield.gp.solvers.vecchia import NEIGHBOURS, Vecchia
+from crowdfield.gp.solvers.vecchia import Vecchia
 
 SITES = 200_000
 SIZE = NEIGHBOURS + 1

@@ -20,9 +20,10 @@ from crowdfield.tables.cells import as_ids, as_text
 from crowdfield.tables.parts import Part
 
 IDS = ("observer", "group")
-_SAMPLE = 100_000
-_LEAST_SHARE = 1e-3
-_TIMED_OBSERVERS, _TIMED_ROWS = 30, 200  # whose successive stamps show the length of a step
+_SAMPLE = 100_000  # rows, over all parts
+_LEAST_SHARE = 1e-3  # of each part's rows, however large the sample then grows
+_TIMED_OBSERVERS = 30  # whose successive stamps show the length of a step
+_TIMED_ROWS = 200  # of each of those
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ from crowdfield.storage.parts import inputs_in, new_folder
 from crowdfield.tables import Readings
 from crowdfield.tables.parts import PART_ROWS, Part, parts_of
 
-_OF_ONE_PART = "Set aside "
+_OF_ONE_PART = "Set aside "  # begins a note whose count is true of the first part alone
 
 
 def fit_on_cluster(
@@ -143,9 +143,8 @@ def _connected(client: Any) -> Iterator[Any]:
 
 
 def _as_files(data: Any, scratch: Path) -> Any:
-    if all(
-        isinstance(d, str | PathLike) for d in (data if isinstance(data, list | tuple) else [data])
-    ):
+    given = data if isinstance(data, list | tuple) else [data]
+    if all(isinstance(each, str | PathLike) for each in given):
         return data
     if not hasattr(data, "to_parquet"):
         raise InputError("With a client, give files, or a DataFrame of pandas or Dask.")

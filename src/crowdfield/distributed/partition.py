@@ -38,8 +38,8 @@ from crowdfield.tables.checks import drop_unused_ids
 class Pilot:
     """What only dense readings show, as the first tile has it."""
 
-    spacing: float
-    scale: Transform
+    spacing: float  # between neighbouring places, in units of the coordinates
+    scale: Transform  # whether it is linear, a root or a logarithm
     layout: Layout
 
 
@@ -169,9 +169,10 @@ def _open(
     model: Model,
     layout: Layout,
 ) -> tuple[Tile, None]:
-    table = drop_unused_ids(table.drop(columns="group", errors="ignore")).assign(
-        **({} if groups is None else {"group": pd.Categorical.from_codes(table["group"], groups)})
-    )
+    codes = table.get("group")
+    table = drop_unused_ids(table.drop(columns="group", errors="ignore"))
+    if groups is not None:  # every tile knows all the groups, even those that it has none of
+        table = table.assign(group=pd.Categorical.from_codes(codes, groups))
     data = observe(table, space, transform)
     counted = np.asarray(table["counted"].loc[data.row])
     data = replace(data, part_of=records, counted=counted)

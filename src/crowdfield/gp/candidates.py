@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from crowdfield.gp import kernels
+from crowdfield.gp.clock import DAY
 from crowdfield.gp.kernels import Factor, Kernel, Term
 from crowdfield.gp.space import Space
 
@@ -20,9 +21,8 @@ Proposal = Callable[[Kernel], list[Kernel]]
 
 # The shapes to choose among, each with the relative length at which it suits the same data.
 _EQUAL_LENGTHS = {"matern12": 3.0, "matern32": 1.0, "matern52": 0.8, "squared_exponential": 0.6}
-_EMBEDDING = 32  # features
+_EMBEDDING = 32  # features, from which on they are taken for an embedding
 _MOST_FOR_A_CURVE = 200_000  # items times features
-_SECONDS_IN_A_DAY = 86_400
 _RESOLVED = 2.0  # the shortest length, in spacings of the places
 _SCALE_APART = 8.0  # a broad term starts this many times longer, and a fine one its square shorter
 
@@ -100,7 +100,7 @@ def lasting(space: Space, nugget: bool) -> Candidates:
 def level(space: Space) -> Candidates:
     """For what all places share over time."""
     assert space.clock is not None
-    day = _SECONDS_IN_A_DAY / space.clock.step
+    day = DAY / space.clock.step
     start = kernels.matern(1.5, 10.0, space.time).named("level") + kernels.constant().named("mean")
     proposals: list[Proposal] = [_smoothness]
     if day > 2:

@@ -21,7 +21,7 @@ _ROUND_STEPS = np.array(
         *(DAY, 7 * DAY, MONTH, 3 * MONTH, 12 * MONTH),
     ]
 )
-_STAMPS_JUDGED = 200_000
+_STAMPS_JUDGED = 200_000  # about so many, of whole records, show the length of a step
 Step: TypeAlias = str | pd.Timedelta | None
 
 
@@ -40,7 +40,7 @@ class Clock:
         """The readings' clock, or None for a snapshot."""
         stamps = seconds(times)
         which, distinct = pd.factorize(stamps, sort=True)
-        say = sums(which, 1 / np.bincount(observer)[observer])  # each observer has one vote
+        votes = sums(which, 1 / np.bincount(observer)[observer])  # each observer has one vote
         if len(distinct) == 1:
             return None
         length = _parsed(step) if step is not None else _inferred(stamps, observer)
@@ -52,7 +52,7 @@ class Clock:
         if step is not None:  # the user's steps begin on the local clock's round times
             origin -= 0.0 if clock._by_calendar else _utc_offset(distinct[0], timezone) % length
         elif not clock._by_calendar:  # stamps that jitter about the hour must not straddle steps
-            turn = np.average(np.exp(2j * np.pi * (moments - origin) / length), weights=say)
+            turn = np.average(np.exp(2j * np.pi * (moments - origin) / length), weights=votes)
             if abs(turn) > 0.5:
                 origin += (np.angle(turn) / (2 * np.pi) - 0.5) * length
         position = (moments - origin) / length
@@ -60,7 +60,7 @@ class Clock:
         if steps == 1:
             return None
         aligned = step is None and steps == len(distinct)
-        phase = float(np.average(position % 1, weights=say))
+        phase = float(np.average(position % 1, weights=votes))
         return replace(clock, origin=origin, phase=phase, snaps=not aligned)
 
     @property

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from crowdfield.arrays import TINY, Floats, Ints, chunks
+from crowdfield.gp.kernels import FAR
 from crowdfield.gp.posterior import Component, Weights
 
 _POINTS_AT_ONCE = 2048
@@ -87,5 +88,5 @@ class ShortRange(Component):
 
 
 def _matern52(distance: Floats) -> Floats:
-    r = np.minimum(np.sqrt(5) * distance, 60.0)
+    r = np.minimum(np.sqrt(5) * distance, FAR)
     return (1 + r + r**2 / 3) * np.exp(-r)

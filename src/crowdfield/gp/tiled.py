@@ -28,14 +28,16 @@ class Tiled(Component):
         total = np.zeros((4, len(points)))
         for tile, rows, weight in self.tiling.weights(points):
             posterior = self.tiles[tile]
-            # The calm variance is for want of data, and not because much is going on.
-            mean, calm, unscaled = posterior.moments(points[rows])
-            variance = calm * posterior.local_factor(points[rows]) + unscaled
-            total[:, rows] += weight * np.array([weight > 0, mean, variance, calm])
-        mean, variance, calm = total[1:] / total[0]
+            # The stationary variance is large only for want of data, whatever the local scale.
+            mean, stationary, unscaled = posterior.moments(points[rows])
+            variance = stationary * posterior.local_factor(points[rows]) + unscaled
+            total[:, rows] += weight * np.array([weight > 0, mean, variance, stationary])
+        mean, variance, stationary = total[1:] / total[0]
         far_mean, far_variance = self.broad.predict(points)
-        share = 1 / (1 + (far_variance / calm) ** self.abruptness)
-        return mean + share * (far_mean - mean), variance * (1 + share * (far_variance / calm - 1))
+        ratio = far_variance / stationary
+        share = 1 / (1 + ratio**self.abruptness)
+        variance *= 1 + share * (ratio - 1)
+        return mean + share * (far_mean - mean), variance
 
     def covariance(self, points: Floats, weights: Weights) -> Floats:
         total = np.zeros((weights.shape[0], weights.shape[0]))

@@ -26,7 +26,7 @@ from crowdfield.gp.solvers.exact import Exact, ExactProcess
 from crowdfield.inference.correction import Block
 
 if TYPE_CHECKING:
-    from crowdfield.gp.solvers.vecchia import VecchiaProcess
+    from crowdfield.gp.solvers.kriging import VecchiaProcess
 
 Process: TypeAlias = "ExactProcess | VecchiaProcess"
 

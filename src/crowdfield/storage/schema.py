@@ -171,7 +171,7 @@ COMPONENT.add("exact", ExactProcess, **_SITES, jitter="jitter")
 COMPONENT.add("independent", IndependentItems, **_SITES)
 COMPONENT.add(
     "vecchia",
-    "crowdfield.gp.solvers.vecchia:VecchiaProcess",  # by name, since importing Numba is slow
+    "crowdfield.gp.solvers.kriging:VecchiaProcess",  # by name, since importing Numba is slow
     **_SITES,
     metric="metric",
     neighbours=("reach", LIST),

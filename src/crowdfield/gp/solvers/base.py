@@ -202,9 +202,8 @@ class Solution:
             shape, lambda b: design.T @ self._inverse_times(design @ b) + prior * b
         )
         jacobi = LinearOperator(shape, lambda b: b / diagonal)
-        return cg(normal, design.T @ self._inverse_times(rows.y), rtol=1e-6, maxiter=200, M=jacobi)[
-            0
-        ]
+        right_side = design.T @ self._inverse_times(rows.y)
+        return cg(normal, right_side, rtol=1e-6, maxiter=200, M=jacobi)[0]
 
     @cached_property
     def cleaned(self) -> Floats:

@@ -102,7 +102,7 @@ class ExactProcess(Component):
         return self._local().rough(time) if passes and not cheap else self.local()
 
     def _local(self) -> Component:
-        from crowdfield.gp.solvers.vecchia import VecchiaProcess  # importing Numba is slow
+        from crowdfield.gp.solvers.kriging import VecchiaProcess  # importing Numba is slow
 
         return VecchiaProcess(self.kernel, self.points, self.noise, self.values, jitter=self.jitter)
 
