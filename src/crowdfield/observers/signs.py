@@ -5,13 +5,17 @@ import numpy as np
 from crowdfield.arrays import Floats, sums
 from crowdfield.observers.base import Observations
 
-_STEPS = 20
-_ENOUGH = 5  # readings
-_SMALL = 1e-9
+_STEPS = 20  # of alternating least squares
+_ENOUGH = 5  # readings, below which an observer's loading is zero
+_SMALL = 1e-9  # keeps a constant record from being divided by zero
 
 
 def loadings(data: Observations) -> Floats:
-    """On the leading factor of readings that share sites. The majority's are positive."""
+    """Each observer's loading, (J,), on the leading factor of readings that share sites.
+
+    This fits standardised reading = loading[observer] * factor[site] by alternating least squares.
+    The factor has unit variance, and the sign that makes most loadings positive.
+    """
     who = data.observer
     centred = data.y - data.mean(data.y)[who]
     centred /= np.sqrt(data.mean(centred**2) + _SMALL)[who]
@@ -25,7 +29,7 @@ def loadings(data: Observations) -> Floats:
     return loading * np.copysign(1, np.sign(loading).sum())
 
 
-def telling_share(data: Observations) -> Floats:
+def effective_share(data: Observations) -> Floats:
     """What each of an observer's readings is worth as evidence of a correlation, from 0 to 1.
 
     That is a normal's kurtosis over theirs. A rater who seldom says yes is known by those few

@@ -18,9 +18,10 @@ from crowdfield.threads import in_parallel
 _LOCAL_SHARES = (0.0, 0.2, 0.4, 0.6, 0.8, 0.9)  # tried for the neighbours' part in the amplitude
 _STEP_SHARES = (0.0, 0.7, 1.0)  # and for that of the whole time step
 _PROMINENT = 4.0  # a squared standard score of the field, above which it is a peak
-_PRICE = (
-    3.0  # nats; among a few offsets, one fault and its echo in the neighbours look like roughness
-)
+# The nats that an uneven `lasting_amplitude` must gain. Among a few offsets, one fault and its pull
+# on the neighbours' predictions look like roughness.
+_LASTING_PENALTY = 3.0
+_MOST_SCORED = 20_000  # the size of the sample of rows on which the shares are chosen
 _FEWEST_NEIGHBOURS = 4  # where there are fewer, the rest are taken to be average
 _FULL_INFLUENCE = 5.0  # sds of the anomalies; a reading within them has its full weight
 _ROWS_AT_ONCE = 2**14
@@ -42,7 +43,7 @@ def estimate_amplitude(state: ReadingState, parameters: Parameters) -> ReadingSt
         near = state.neighbours[data.runs.first + data.counts // 2]
         peers = np.where(near < 0, -1, data.observer[near])
         each = np.arange(data.observers)
-        lasting = np.maximum(_local_amplitude(of_offsets, peers, each, None, _PRICE), 1)
+        lasting = np.maximum(_local_amplitude(of_offsets, peers, each, None, _LASTING_PENALTY), 1)
     return replace(
         state, amplitude=amplitude, lasting_amplitude=lasting, influence=_influence(state)
     )
@@ -51,8 +52,9 @@ def estimate_amplitude(state: ReadingState, parameters: Parameters) -> ReadingSt
 def _influence(state: ReadingState) -> Floats:
     """Weights that keep a plume from setting gains, as in bounded-influence regression.
 
-    The others' view of a local peak is wrong in proportion to its height. A few such readings
-    have more leverage than all the rest of a record.
+    The leave-out prediction of a local peak is wrong in proportion to its height, and a few such
+    readings have more leverage than all the rest of a record. A reading whose anomaly is A sds from
+    its observer's mean anomaly has the weight min(_FULL_INFLUENCE / |A|, 1)^4.
     """
     if state.step is None or state.spec.short_records:
         return state.influence
@@ -62,7 +64,7 @@ def _influence(state: ReadingState) -> Floats:
 
 
 def _squared_scores(residuals: Residuals) -> tuple[Floats, Floats]:
-    """Those of the readings, and those of the observers' offsets."""
+    """The squared standard scores of the readings, (n,), and of the observers' offsets, (J,)."""
     state = residuals.state
     data = state.data
     observers = residuals.parameters.observers
@@ -72,24 +74,29 @@ def _squared_scores(residuals: Residuals) -> tuple[Floats, Floats]:
     of_offsets = (offset - observers.prior_bias) ** 2 / (variance + observers.prior_variance)
     if state.spec.short_records:
         return state.each(of_offsets), of_offsets
-    passing = state.without_echo(residuals.with_offset - state.each(offset))
+    passing = state.clipped_by_medians(residuals.with_offset - state.each(offset))
     of_readings = (passing**2 + state.latent.variance) * precision / state.weight
     return np.minimum(of_readings, CLIP * np.maximum(state.amplitude, 1)), of_offsets
 
 
 def _local_amplitude(
-    squares: Floats, neighbours: Ints, observer: Ints, step: Ints | None, price: float = 0.0
+    squares: Floats, neighbours: Ints, observer: Ints, step: Ints | None, penalty: float = 0.0
 ) -> Floats:
     """A factor on each row's variance, averaging one, from squared standard scores.
 
-    It varies only if that gains `price` nats.
+    With `local` for the mean of the neighbours' squares, and `broad` for its mean over the step,
+
+        amplitude = (1 - b) (1 - a + a broad) + b local.
+
+    The shares a and b maximise the likelihood of the squares. Both are zero unless some other pair
+    gains `penalty` nats.
     """
     if neighbours.shape[1] < 3:
         return np.ones(len(squares))
     local = _among_neighbours(squares, neighbours, observer) + 1e-12
     local /= local.mean()
     broad = np.ones(len(local)) if step is None else means(step, local)[step]
-    some = spaced(len(local), 20_000)
+    some = spaced(len(local), _MOST_SCORED)
 
     def blend(shares: tuple[float, float], rows: Ints | slice) -> Floats:
         of_step = 1 + shares[0] * (broad[rows] - 1)
@@ -97,7 +104,7 @@ def _local_amplitude(
 
     def score(shares: tuple[float, float]) -> float:
         mean = _log_likelihood(squares[some], blend(shares, some) + AMPLITUDE_FLOOR) / 2
-        return len(some) * mean - price * any(shares)
+        return len(some) * mean - penalty * any(shares)
 
     step_shares = (0.0,) if step is None else _STEP_SHARES
     best = max(((a, b) for a in step_shares for b in _LOCAL_SHARES), key=score)
@@ -105,7 +112,11 @@ def _local_amplitude(
 
 
 def _among_neighbours(squares: Floats, neighbours: Ints, observer: Ints) -> Floats:
-    """The neighbours' mean, without the observer who has the largest: one excuses nobody."""
+    """The mean of each row's neighbours' squares, without the observer who has the largest.
+
+    That one is left out so that a single faulty neighbour cannot make the field seem rough.
+    """
+    # The index -1, for a missing neighbour, finds the mean in this last entry.
     squares = np.r_[squares, squares.mean()].astype(np.float32)
     observer = np.r_[observer, -1].astype(np.int32)
     mean = np.empty(len(neighbours))

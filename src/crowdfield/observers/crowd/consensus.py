@@ -31,7 +31,7 @@ _SPREADS = np.geomspace(0.01, 100, 21)  # the grid of spreads, in sds of the noi
 _SPREAD_MEDIAN = 0.15  # of the spread's log-normal prior
 _SPREAD_LOG_SD = 1.5
 _FAULTY_DEGREES = 8  # of freedom of Student's t
-_INERTIA = 2.0  # nats by which a new centre must beat the present one
+_MOVE_PENALTY = 2.0  # nats by which a new centre must beat the present one
 _CENTRE_PRECISION = 0.1  # of a prior about zero, so that vague estimates hardly move a centre
 _ROBUST_TO_SD = 1.3  # turns the root mean square of gaps, cut at their upper quartile, into an sd
 _OUTLYING = 8.0  # sds beyond which an estimate is left out of an average
@@ -39,7 +39,8 @@ _LEAST_GAIN = 0.2  # that the main group must have to set the scale
 _BEND_DAMPING = 0.5  # the share of the main group's bend that one step takes out of the scale
 _MOST_BEND = 0.1  # that one step takes out
 _SEARCHED_OBSERVERS = 150  # the size of the sample on which candidate centres are scored
-_MOST_OBSERVERS = 2400  # that of the sample for everything else
+_FEWEST_SEARCHED = 40  # that sample is drawn from the more precise half, or at least this many
+_MOST_OBSERVERS = 2400  # the size of the sample for everything else
 
 
 class _Estimates(NamedTuple):
@@ -97,7 +98,7 @@ def _centres(statistics: Statistics, parameters: Parameters) -> tuple[Floats, _E
     held[:, response] = 0
     slopes = design.gains(_estimates(statistics, held, design).value)
     sign = _sign_in_group(slopes, own.variance[:, design.gain], parameters)
-    own = own._replace(value=_turned(own.value, sign, design))
+    own = own._replace(value=_times_sign(own.value, sign, design))
 
     centres = parameters.hyper.centres.copy()
     voting = observers.original & ~observers.dropped
@@ -105,8 +106,8 @@ def _centres(statistics: Statistics, parameters: Parameters) -> tuple[Floats, _E
         is_bend = column not in (design.gain, design.bias)
         values = own.value
         if not is_bend:
-            held[:, response] = _turned(centres[observers.group], sign, design)[:, response]
-            values = _turned(_estimates(statistics, held, design).value, sign, design)
+            held[:, response] = _times_sign(centres[observers.group], sign, design)[:, response]
+            values = _times_sign(_estimates(statistics, held, design).value, sign, design)
         for group in np.unique(observers.group[voting]):
             members = (observers.group == group) & voting
             estimate = values[members, column]
@@ -131,7 +132,7 @@ def _sign_in_group(slope: Floats, variance: Floats, parameters: Parameters) -> F
     return np.where(sign == -majority, -1.0, 1.0)
 
 
-def _turned(coefficients: Floats, sign: Floats, design: Design) -> Floats:
+def _times_sign(coefficients: Floats, sign: Floats, design: Design) -> Floats:
     """The coefficients of each response times its sign."""
     turned = coefficients.copy()
     if design.has_gain:
@@ -171,33 +172,36 @@ def _mixture(gap: Floats, variance: Floats, noise_sd: float) -> tuple[Floats, Fl
     variance = variance.astype(np.float32)
     like_gap = [1] * gap.ndim
 
+    # The faulty component's squared scale is about twice the precise estimates' mean square.
     precise = variance < 4 * np.median(variance)
     usual = np.mean(gap[..., precise] ** 2, axis=-1, keepdims=True)
     # A vague estimate widens only its own tail. Without that, a gross one could not be faulty.
     own = ~precise * gap**2 / len(precise)
-    broad = variance + 2 * (usual + own) + noise_sd**2
-    tail = (1 + gap**2 / broad / _FAULTY_DEGREES) ** ((_FAULTY_DEGREES + 1) / 2)
-    faulty = 1 / (np.sqrt(broad) * tail)
-    narrow = variance + ((noise_sd * _SPREADS) ** 2).astype(np.float32).reshape(-1, *like_gap)
-    sound = np.exp(-np.minimum(gap**2 / narrow / 2, 60)) / np.sqrt(narrow)
+    faulty_variance = variance + 2 * (usual + own) + noise_sd**2
+    tail = (1 + gap**2 / faulty_variance / _FAULTY_DEGREES) ** ((_FAULTY_DEGREES + 1) / 2)
+    faulty = 1 / (np.sqrt(faulty_variance) * tail)
+    sound_variance = variance + ((noise_sd * _SPREADS) ** 2).astype(np.float32).reshape(
+        -1, *like_gap
+    )
+    sound = np.exp(-np.minimum(gap**2 / sound_variance / 2, 60)) / np.sqrt(sound_variance)
     share = _SOUND_SHARES.reshape(-1, 1, *like_gap)
     density = share * sound + (1 - share) * faulty
 
     log_prior = -((np.log(_SPREADS / _SPREAD_MEDIAN) / _SPREAD_LOG_SD) ** 2) / 2
     log_posterior = np.log(density).sum(axis=-1, dtype=float) + log_prior.reshape(-1, *like_gap[1:])
-    weight = share * sound / density / narrow
+    weight = share * sound / density / sound_variance
     # The centre is integrated out by Laplace's method. Otherwise any few observers who happen to
     # be close would make a consensus.
-    return log_posterior - np.log(weight.sum(axis=-1) + 1 / broad.min()) / 2, weight
+    return log_posterior - np.log(weight.sum(axis=-1) + 1 / faulty_variance.min()) / 2, weight
 
 
 def _mode(estimate: Floats, variance: Floats, noise_sd: float, present: float) -> float:
     """The centre of the sound observers: the best of some quantiles, then three steps of EM."""
-    precise = np.argsort(variance, kind="stable")[: max(len(variance) // 2, 40)]
+    precise = np.argsort(variance, kind="stable")[: max(len(variance) // 2, _FEWEST_SEARCHED)]
     some: Ints = precise[spaced(len(precise), _SEARCHED_OBSERVERS)]
     candidates = np.r_[present, np.quantile(estimate[some], np.linspace(0.05, 0.95, 19))]
     log_posterior, _ = _mixture(estimate[some] - candidates[:, None], variance[some], noise_sd)
-    score = special.logsumexp(log_posterior, axis=(0, 1)) + _INERTIA * (candidates == present)
+    score = special.logsumexp(log_posterior, axis=(0, 1)) + _MOVE_PENALTY * (candidates == present)
     centre = candidates[np.argmax(score)]
 
     some = spaced(len(estimate), _MOST_OBSERVERS)

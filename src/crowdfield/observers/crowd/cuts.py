@@ -1,4 +1,4 @@
-"""The cut points of an ordinal scale, as the raters teach them."""
+"""Learning the cut points of an ordinal scale, which all raters share."""
 
 from dataclasses import replace
 
@@ -44,7 +44,11 @@ def learn_cuts(state: ReadingState, parameters: Parameters) -> ReadingState:
 
 
 def _scoring_step(scale: Ordinal, grade: Ints, mean: Floats, sd: Floats) -> Floats:
-    """The gradient, over the sum of its terms' outer products, which is tridiagonal."""
+    """The step inv(H + I) g, where g is the gradient in the cut points.
+
+    H stands for the information, and is the sum of the outer products of the ratings' gradients.
+    It is tridiagonal, since a rating touches only the two cut points about its grade.
+    """
     low, high = ((edge - mean) / sd for edge in scale.impressions(grade)[1:])
     chance = special.ndtr(high) - special.ndtr(low) + _LEAST_CHANCE
     down, up = (np.exp(-(x**2) / 2) / (np.sqrt(2 * np.pi) * sd * chance) for x in (low, high))

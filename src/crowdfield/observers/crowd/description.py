@@ -65,7 +65,7 @@ def observer_errors(
         ring_size=np.bincount(observers.group)[observers.group],
         in_step=observers.source_size > 1,
         explanations=_explanations(assessment, diagnosis)
-        | _shapeless(assessment, diagnosis, materiality),
+        | _unsteady_explanations(assessment, diagnosis, materiality),
         handling=_HANDLING,
     )
 
@@ -85,7 +85,7 @@ def _trust(assessment: Assessment, sound_error: Floats) -> Floats:
 
 
 def _offset_variance(assessment: Assessment) -> Floats:
-    """At the observer's own typical value, where an uncertain gain adds nothing."""
+    """The variance of each offset at its typical truth, where an uncertain gain adds nothing."""
     observers = assessment.parameters.observers
     if assessment.rated:
         return observers.bias_variance
@@ -108,7 +108,7 @@ def _explanations(assessment: Assessment, diagnosis: Diagnosis) -> dict[int, str
     return found
 
 
-def _shapeless(
+def _unsteady_explanations(
     assessment: Assessment, diagnosis: Diagnosis, materiality: Materiality
 ) -> dict[int, str]:
     """Sentences on the noisy observers whose usual scatter is not what sets them apart."""
@@ -170,13 +170,12 @@ def fitted_lines(assessment: Assessment, data: Observations) -> dict[str, str]:
 
 
 def notes(state: GlobalState) -> list[str]:
-    found = []
-    if state.witnesses:
-        found.append(
-            f"{state.witnesses:,} readings show a local event on which neighbours agree. It is "
-            "on the map, and does not count against them."
-        )
-    return found
+    if not state.witnesses:
+        return []
+    return [
+        f"{state.witnesses:,} readings show a local event on which neighbours agree. It is "
+        "on the map, and does not count against them."
+    ]
 
 
 def with_unconfirmed(faults: pd.DataFrame, state: GlobalState, ids: pd.Index) -> pd.DataFrame:

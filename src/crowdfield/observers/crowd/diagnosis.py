@@ -10,15 +10,17 @@ from crowdfield.observers.crowd.raw_errors import Materiality
 from crowdfield.observers.faults.base import FEWEST_FOR_SHAPE
 from crowdfield.observers.verdicts import Diagnosis, UserLine
 
-LIKELY = 0.9  # a posterior probability
-_LARGE = 0.5  # a fault's variance over a sound observer's
-_UNUSUAL = 3.0  # in sds of the sound observers' coefficients
-_SLOW_ERRORS = 3.0  # times the variance of the leave-out prediction
+LIKELY = 0.9  # the posterior probability that a fault must have to be named
+# Its variance must also exceed the sum of these multiples of a sound observer's noise variance and
+# of the variance of the leave-out prediction.
+_LARGE = 0.5
+_SLOW_ERRORS = 3.0
+_UNUSUAL = 3.0  # a coefficient must exceed so many sds of the sound observers' coefficients
 _FEW_READINGS = 2
 _FAR_OUT = 4.0  # sds by which so few readings must be off
 _SURELY_NEGATIVE = 1.5  # sds by which an inverted observer's gain is below zero
-_MOSTLY_STUCK = 0.1  # a share of an observer's readings
-_MANY_OUTLIERS = 0.05  # likewise
+_OFTEN_STUCK = 0.1  # an observer with a larger share of stuck readings is `stuck`
+_MANY_OUTLIERS = 0.05  # and one with a larger share of outliers is `noisy`
 _GROSS_GAIN = 1.6  # a gain that is off by this factor is beyond any default tolerance
 _UNINFORMED = 0.5  # a leave-out variance that checks nobody, where the data's own is one
 
@@ -39,22 +41,25 @@ def diagnose(assessment: Assessment) -> Diagnosis:
     gross = {
         "inverted": assessment.relative_gain + _SURELY_NEGATIVE * assessment.response.gain_sd < 0,
         "unrelated": observers.dropped,
-        "stuck": totals.stuck > _MOSTLY_STUCK * totals.rows,
+        "stuck": totals.stuck > _OFTEN_STUCK * totals.rows,
         "colluding": observers.colludes,
     }
     return Diagnosis(sizes, gross, checked=~_unchecked(assessment))
 
 
-def that_matter(found: Diagnosis, materiality: Materiality, assessment: Assessment) -> Diagnosis:
-    """Without the faults that are within the tolerance, and with large errors of no known shape."""
+def material_faults(
+    found: Diagnosis, materiality: Materiality, assessment: Assessment
+) -> Diagnosis:
+    """Drop the faults that are within the tolerance, and add large errors of no known shape."""
     matters = materiality.matters
     if not materiality.given:  # in a calm spell even a grossly wrong gain makes a small error
         gain = assessment.relative_gain
         matters = matters | (gain > _GROSS_GAIN) | (gain < 1 / _GROSS_GAIN)
     sizes = {name: size * matters for name, size in found.sizes.items()}
 
-    whole = materiality.mean_scores[:, 0]
-    size = whole * materiality.sound_variance * (materiality.plain & (found.verdict == "ok"))
+    whole = materiality.whole
+    unnamed = materiality.conspicuous & (found.verdict == "ok")
+    size = whole * materiality.sound_variance * unnamed
     steady = materiality.varying < whole / 2
     sizes["biased"] = sizes["biased"] + size * steady
     sizes["noisy"] = sizes["noisy"] + size * ~steady
@@ -85,6 +90,7 @@ def _shape_sizes(assessment: Assessment) -> tuple[dict[str, Floats], Floats]:
         named &= assessment.totals.rows >= FEWEST_FOR_SHAPE
         if fault.follows_truth:
             # A bend, or a gain about the user's zero, brings an offset, which is no second fault.
+            # `rest` is the offset that would remain without it.
             if is_gain:
                 rest = offset + response.slope * (_users_zero(assessment) - assessment.typical)
             else:
@@ -97,12 +103,13 @@ def _shape_sizes(assessment: Assessment) -> tuple[dict[str, Floats], Floats]:
 
 
 def _users_zero(assessment: Assessment) -> Floats | float:
-    """On the working scale, if that is linear."""
+    """The user's zero on the working scale, or NaN if that scale is not linear."""
     transform = assessment.transform
     return transform.forward(np.zeros(1)) if transform.kind == "linear" else np.nan
 
 
 def _bias_size(assessment: Assessment, offset: Floats) -> Floats:
+    """The square of each `offset` that is likely a fault and is large, and otherwise zero."""
     parameters = assessment.parameters
     observers = parameters.observers
     rows = assessment.totals.rows
@@ -118,7 +125,10 @@ def _bias_size(assessment: Assessment, offset: Floats) -> Floats:
 
 
 def _in_users_units(assessment: Assessment, sizes: dict[str, Floats]) -> dict[str, Floats]:
-    """On a bent scale an offset is a gain, and a gain an offset. Users mean their own units."""
+    """Choose afresh between `biased` and `scaled`, by the response in the user's units.
+
+    An offset on a log scale is a gain in the user's units, and other bent scales mix the two too.
+    """
     transform = assessment.transform
     if transform.kind == "linear" or "scaled" not in sizes:
         return {}
@@ -139,6 +149,6 @@ def _unchecked(assessment: Assessment) -> Flags:
     unknown = observers.offset_variance - observers.noise / rows
     if assessment.rated:
         return (unknown > _UNINFORMED) | (rows <= _FEW_READINGS)
-    # One sound reading would show an offset this well. More doubt is from the observer's own noise.
+    # One sound reading would show an offset this well. Any more variance is its own noise.
     unknown = np.minimum(unknown, assessment.parameters.sound_noise + assessment.loo_variance)
     return np.maximum(unknown, assessment.shared_variance) + assessment.loo_variance > _UNINFORMED

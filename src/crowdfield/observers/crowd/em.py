@@ -72,7 +72,7 @@ def initialise(tiles: Tiles, state: GlobalState) -> GlobalState:
 
 
 @dataclass(frozen=True, eq=False)
-class Recall:
+class WarmStart:
     """Make the first leave-out prediction from an earlier fit's corrections to the readings."""
 
     corrections: pd.DataFrame
@@ -153,6 +153,7 @@ def detect_lasting_events(tiles: Tiles, state: GlobalState) -> GlobalState:
 
 
 def _lasting_events(before: Tile, parameters: Parameters) -> tuple[Tile, tuple[int, int, Flags]]:
+    """Gives the numbers of witnesses before and after, and the unconfirmed observers."""
     state, unconfirmed = events.detect_lasting_events(before.state, parameters)
     counts = (events.witness_count(before.state), events.witness_count(state))
     return Tile(state, before.field), (*counts, unconfirmed)
@@ -168,7 +169,7 @@ def _pooled(updates: list[FieldUpdate]) -> FieldUpdate:
     return FieldUpdate(kernel, noise_scale, float(np.average(changes, weights=rows)), sum(rows))
 
 
-# What has to follow every new leave-out prediction.
+# These local stages must follow every new leave-out prediction.
 _RENEW = (flag_stuck, evaluate_columns, estimate_amplitude)
 _FIT_OBSERVERS = (recentre, Refit(detect_passing_events, *_RENEW), Refit(search_shifts))
 
@@ -195,8 +196,8 @@ SCHEDULE = (
         for tolerance in np.linspace(0.075, 0.275, 9)
     ),
 )
-# In an update, `Recall` and these take the place of the first iteration. The earlier coefficients
-# of shifts mean nothing until their episodes are found again, so there is one global step, after.
-AFTER_RECALL = (recentre, Refit(detect_passing_events, *_RENEW, search_shifts))
-# What can be seen only once the field has settled.
+# In an update, `WarmStart` and these take the place of the first iteration. The earlier shifts'
+# coefficients mean nothing until their episodes are found again, so the one global step is last.
+AFTER_WARM_START = (recentre, Refit(detect_passing_events, *_RENEW, search_shifts))
+# These run once, after EM has ended, since they need a field that has settled.
 CLOSING = (recruit_to_rings, detect_lasting_events)

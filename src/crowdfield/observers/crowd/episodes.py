@@ -14,8 +14,8 @@ from crowdfield.observers.faults.base import Episodes
 from crowdfield.observers.verdicts import NO_FAULT, Diagnosis
 
 _OVERRIDING = ("unrelated", "colluding", "inverted")  # beside these, only stuck runs are listed
-_LONGEST_PAUSE = 4  # steps
-_LEAST_SHIFT = 2.0  # sds of a sound observer's noise
+_LONGEST_PAUSE = 4  # steps between two tiles' episodes that are joined into one
+_LEAST_SHIFT = 2.0  # that is listed, in sds of a sound observer's noise
 
 
 def episodes(residuals: Residuals, diagnosis: Diagnosis) -> pd.DataFrame:
@@ -27,10 +27,10 @@ def episodes(residuals: Residuals, diagnosis: Diagnosis) -> pd.DataFrame:
     data = state.data
     verdict = diagnosis.verdict
     overridden = np.isin(verdict, _OVERRIDING)
-    lesser_count = ~(overridden | (verdict == "stuck"))
+    lists_lesser = ~(overridden | (verdict == "stuck"))
     parts = []
     for kind in sorted({*diagnosis.sizes, *diagnosis.gross}.difference(DATED)):
-        named = (verdict == kind) | (lesser_count & (diagnosis.sizes.get(kind, 0) > 0))
+        named = (verdict == kind) | (lists_lesser & (diagnosis.sizes.get(kind, 0) > 0))
         first = data.runs.first[named]
         parts.append((kind, Episodes(first, first + data.counts[named])))
     for kind, rows in _dated(residuals, ~overridden, ~np.isin(verdict, NO_FAULT)):
@@ -39,7 +39,7 @@ def episodes(residuals: Residuals, diagnosis: Diagnosis) -> pd.DataFrame:
     kinds = np.concatenate([np.full(len(found.start), kind, object) for kind, found in parts])
     start, stop = np.concatenate([found for _, found in parts], axis=1)
     error = data.transform.unbounded(data.y) - data.transform.unbounded(residuals.truth)
-    size = _typical(error, start, stop)
+    size = _signed_median_size(error, start, stop)
 
     colluding = kinds == "colluding"
     groups = residuals.parameters.observers.group[data.observer[start[colluding]]]
@@ -64,8 +64,8 @@ def with_dates(observers: pd.DataFrame, faults: pd.DataFrame, zone: str) -> pd.D
     return dated
 
 
-def _typical(error: Floats, start: Ints, stop: Ints) -> Floats:
-    """The size of the error in each range of rows."""
+def _signed_median_size(error: Floats, start: Ints, stop: Ints) -> Floats:
+    """The median absolute error in each range of rows, with the sign of most of its errors."""
     length = stop - start
     episode = np.repeat(np.arange(len(start)), length)
     within = error[np.arange(len(episode)) + np.repeat(stop - np.cumsum(length), length)]

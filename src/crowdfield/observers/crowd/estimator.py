@@ -10,7 +10,7 @@ from crowdfield.observers.base import ModelFit, Observations
 from crowdfield.observers.bias_paths import with_bias_paths
 from crowdfield.observers.crowd import description, em, rings, warm_start
 from crowdfield.observers.crowd.assessment import Assessment
-from crowdfield.observers.crowd.diagnosis import diagnose, that_matter
+from crowdfield.observers.crowd.diagnosis import diagnose, material_faults
 from crowdfield.observers.crowd.episodes import with_dates
 from crowdfield.observers.crowd.parameters import Parameters
 from crowdfield.observers.crowd.raw_errors import Materiality, RawErrors, raw_errors
@@ -20,17 +20,22 @@ from crowdfield.observers.crowd.state import ReadingState
 from crowdfield.observers.crowd.statistics import Totals, totals
 from crowdfield.observers.crowd.tile import Tiles
 from crowdfield.observers.crowd.tile_fit import conclude_tile
-from crowdfield.observers.signs import loadings, telling_share
+from crowdfield.observers.signs import effective_share, loadings
 from crowdfield.observers.verdicts import Diagnosis, observer_table
 
 _CHANGING = ("drifting", "shifted")  # the faults that a response follows through time
 _SMALL_UPDATE = 0.1  # the share of new readings that one iteration can take in
 _FEW_OUTLIERS = 0.02  # the share of those that may be outliers without misleading their neighbours
-_CLEAR_LOADING = 0.3  # a correlation with the other raters
-_BEYOND_CHANCE = 3.0  # its standard score
+# A rater starts as inverted if its correlation with the others is below zero by both of these.
+_CLEAR_LOADING = 0.3
+_BEYOND_CHANCE = 3.0  # standard errors
 
 
 class CrowdEstimator:
+    """Runs `schedule` on the tiles, and turns the last state into a `ModelFit`."""
+
+    schedule = em.SCHEDULE
+
     def __init__(
         self,
         data: Observations,
@@ -38,7 +43,7 @@ class CrowdEstimator:
         tiles: Tiles,
         memory: dict[str, Any] | None = None,
     ) -> None:
-        """Of `data`, a sample with every observer in it is enough."""
+        """`data` may be a sample of the tiles' readings, if it has every observer in it."""
         self.data = data
         self.tiles = tiles
         self.memory = memory if memory and warm_start.suits(memory, data, spec.design) else None
@@ -50,7 +55,7 @@ class CrowdEstimator:
     def refine(self, iteration: int) -> bool:
         if self.memory and iteration == 0 and not self._has_new_ring(self.memory):
             return self._resume(self.memory)
-        stages, tolerance = em.SCHEDULE[iteration]
+        stages, tolerance = self.schedule[iteration]
         self.state = em.run(stages, self.tiles, self.state)
         return bool(self.state.change < tolerance)
 
@@ -63,7 +68,7 @@ class CrowdEstimator:
         assessment = Assessment(sums, parameters, data.transform, state.spec.rated)
         found = diagnose(assessment)
         materiality = self._materiality(state, found)
-        diagnosis = that_matter(found, materiality, assessment)
+        diagnosis = material_faults(found, materiality, assessment)
         arguments = [
             (parameters.of(members), diagnosis.of(members), state.kernel)
             for members in tiles.members
@@ -96,7 +101,7 @@ class CrowdEstimator:
         )
 
     def _has_new_ring(self, memory: dict[str, Any]) -> bool:
-        """If so, the earlier verdicts on its neighbours cannot be built on."""
+        """Whether a new ring has formed, so that the earlier verdicts cannot be built on."""
         known = warm_start.parameters(memory, self.data, self.state.spec.design).observers.colludes
         (found,) = self.tiles.query(rings.local_rings, self.state.arguments(self.tiles))
         return any(known[ring.members].mean() < 0.5 for ring in found)
@@ -116,14 +121,16 @@ class CrowdEstimator:
         corrections = memory["corrections"]
         parameters = warm_start.parameters(memory, self.data, self.state.spec.design)
         state = replace(self.state, parameters=parameters)
-        self.state = em.run((em.Recall(corrections), *em.AFTER_RECALL), self.tiles, state)
+        self.state = em.run((em.WarmStart(corrections), *em.AFTER_WARM_START), self.tiles, state)
         ((new, outliers),) = self.tiles.query(_new_readings, [(corrections.index,)])
         return new <= _SMALL_UPDATE * len(corrections) and outliers <= _FEW_OUTLIERS * new
 
 
 def _with_contrary_raters(parameters: Parameters, data: Observations) -> Parameters:
-    """Start them at a gain of -1. Taken at face value, they could cancel the rest."""
-    clear = np.maximum(_CLEAR_LOADING, _BEYOND_CHANCE / np.sqrt(data.counts * telling_share(data)))
+    """Start raters who oppose the majority at a gain of -1, or they could cancel the rest."""
+    clear = np.maximum(
+        _CLEAR_LOADING, _BEYOND_CHANCE / np.sqrt(data.counts * effective_share(data))
+    )
     coefficients = parameters.observers.coefficients.copy()
     # A loading beyond one is no correlation: it comes of a rare answer that a few raters share.
     coefficients[np.maximum(loadings(data), -1) < -clear, parameters.design.gain] = -2

@@ -1,7 +1,8 @@
 """Local events, such as a plume: too rare and too steep for the field's kernel to follow.
 
-Each witness looks faulty against a smooth field. But faults do not choose their place, so a cluster
-of like surprises, larger than chance allows and with no dissenter in its midst, is believed.
+A witness of an event has a large standard score against the smooth field, as a faulty reading has.
+But faults fall at random places. So a cluster of neighbours with similar scores is believed, if
+chance would seldom form it and if no calm observers lie in its midst.
 """
 
 from dataclasses import replace
@@ -15,16 +16,16 @@ from crowdfield.arrays import Flags, Floats, Ints, means, number, sums
 from crowdfield.gp.posterior import Posterior
 from crowdfield.gp.rows import LeaveOut
 from crowdfield.gp.short_range import ShortRange
-from crowdfield.observers.crowd.neighbours import at_once
+from crowdfield.observers.crowd.neighbours import simultaneous
 from crowdfield.observers.crowd.parameters import Parameters
 from crowdfield.observers.crowd.residuals import Residuals
 from crowdfield.observers.crowd.state import ReadingState
 
-_STARTLING = 5.0  # sds of a sound error
-_BY_CHANCE = 0.005  # the expected number of clusters that faults alone may form
-_COMMON = 0.02  # a share of the readings
-_ALIKE = 4.0  # witnesses' surprises lie within this factor of each other
-_REACH = 1.5  # times the distance to a witness's farthest neighbour
+_LEAST_SCORE = 5.0  # the standard score that a witness must exceed; a calm reading has under half
+_BY_CHANCE = 0.005  # a cluster is believed if faults alone are expected to form fewer like it
+_COMMON = 0.02  # the rate of faults at which a chance cluster is taken to be twice as likely
+_ALIKE = 4.0  # witnesses' scores lie within this factor of each other
+_REACH = 1.5  # an event reaches this multiple of the distance to a witness's farthest neighbour
 
 
 class Witnesses(NamedTuple):
@@ -35,21 +36,25 @@ class Witnesses(NamedTuple):
 def witnesses(
     score: Floats, neighbours: Ints, places: Floats, step: Ints | None = None
 ) -> Witnesses:
-    """From standard scores, and the nearest others of each (-1 for none)."""
+    """Find the clusters of large scores, among the high and the low ones separately.
+
+    `score` and `step` are (n,), and `places` is (n, d). `neighbours` is (n, k), nearest first, with
+    -1 for none.
+    """
     believed, unconfirmed = np.zeros((2, len(score)), bool)
     for side in (score, -score):
-        rows = np.flatnonzero(side > _STARTLING)
+        rows = np.flatnonzero(side > _LEAST_SCORE)
         if len(rows) < 2 or not neighbours.shape[1]:
             continue
-        near = at_once(neighbours, rows, step)
+        near = simultaneous(neighbours, rows, step)
         own = side[rows, None]
         theirs = np.where(near < 0, 0, side[near])
-        agrees = (theirs > _STARTLING) & (theirs < _ALIKE * own) & (own < _ALIKE * theirs)
-        at_large: Floats = np.zeros(len(rows))
+        agrees = (theirs > _LEAST_SCORE) & (theirs < _ALIKE * own) & (own < _ALIKE * theirs)
+        background: Floats = np.zeros(len(rows))
         if step is not None:
-            patch = _clusters(rows, near, theirs > _STARTLING)
-            at_large = _share_at_large(side[rows], step[rows], patch, np.bincount(step))
-        chance, linked = _chance(agrees, side[rows], len(score), at_large)
+            patch = _clusters(rows, near, theirs > _LEAST_SCORE)
+            background = _background_rate(side[rows], step[rows], patch, np.bincount(step))
+        chance, linked = _expected_by_chance(agrees, side[rows], len(score), background)
         cluster = _clusters(rows, near, linked & (chance < 1)[:, None])
         least = np.full(cluster.max() + 1, np.inf)
         np.minimum.at(least, cluster, chance)
@@ -66,30 +71,41 @@ def _clusters(rows: Ints, near: Ints, linked: Flags) -> Ints:
     return connected_components(sparse.coo_array(links, (len(rows),) * 2), directed=False)[1]
 
 
-def _alike(size: Floats, group: Ints) -> Ints:
-    """How many surprises in each one's group are nearly as large, or larger."""
-    ranked = np.sort(group + 1j * size)  # by group, and then by size
+def _count_as_large(size: Floats, group: Ints) -> Ints:
+    """For each size, how many in its group are at least 1 / `_ALIKE` of it, itself included."""
+    ranked = np.sort(group + 1j * size)  # complex numbers sort by group, and then by size
     return np.searchsorted(ranked, group + 1) - np.searchsorted(ranked, group + 1j * size / _ALIKE)
 
 
-def _share_at_large(size: Floats, step: Ints, patch: Ints, readings: Ints) -> Floats:
-    """The least share of each step's readings that are as surprising, outside each one's patch.
+def _background_rate(size: Floats, step: Ints, patch: Ints, readings: Ints) -> Floats:
+    """For each row, the share of its step's readings that score as high outside its own patch.
 
-    At a sunny noon, sensors are far off all over town, and some of them will be neighbours.
+    The count is lowered by two Poisson sds. `readings` is the number at each step. This rate may be
+    far above the overall one: at a sunny noon, sensors are far off all over town.
     """
-    elsewhere = _alike(size, step) - _alike(size, patch)
+    elsewhere = _count_as_large(size, step) - _count_as_large(size, patch)
     return np.maximum(elsewhere - 2 * np.sqrt(elsewhere), 0) / readings[step]
 
 
-def _chance(agrees: Flags, size: Floats, everybody: int, at_large: Floats) -> tuple[Floats, Flags]:
-    """How many rows chance would give as many like neighbours as near, and those neighbours."""
-    alike = _alike(size, np.zeros(len(size), int))[:, None]
+def _expected_by_chance(
+    agrees: Flags, size: Floats, readings: int, background: Floats
+) -> tuple[Floats, Flags]:
+    """The number of clusters like each row's that faults alone would form, and the links in it.
+
+    Suppose that a of the n readings score about as high as the row, and that m of its k nearest
+    neighbours agree with it. If faults are independent and have the rate p, the number is about
+
+        a C(k, m) p^m,    p = max((a - m) / n, background).
+
+    The k that gives the least is used. `agrees` and the links are (rows, neighbours).
+    """
+    alike = _count_as_large(size, np.zeros(len(size), int))[:, None]
     found = np.cumsum(agrees, axis=1)
     rank = np.arange(agrees.shape[1]) + 1
     # The rate of faults is judged without the neighbours in question.
-    rate = np.maximum(np.maximum(alike - found, 1) / everybody, at_large[:, None])
+    rate = np.maximum(np.maximum(alike - found, 1) / readings, background[:, None])
     chances = alike * special.comb(rank, found) * rate**found
-    common = np.maximum(alike / everybody, at_large[:, None])
+    common = np.maximum(alike / readings, background[:, None])
     chances *= 1 + common / _COMMON  # common faults have common causes, and do cluster
     return chances.min(axis=1), agrees & (rank <= chances.argmin(axis=1)[:, None] + 1)
 
@@ -99,7 +115,7 @@ def _has_dissenter(cluster: Ints, rows: Ints, near: Ints, side: Floats, places: 
     middle = np.column_stack([means(cluster, column) for column in places[rows].T])
     radius = means(cluster, np.linalg.norm(places[rows] - middle[cluster], axis=1))
     within = np.linalg.norm(places[near] - middle[cluster, None], axis=2) < radius[cluster, None]
-    member, link = np.nonzero(within & (near >= 0) & (side[near] < _STARTLING / 2))
+    member, link = np.nonzero(within & (near >= 0) & (side[near] < _LEAST_SCORE / 2))
     if not len(member):
         return np.zeros(len(radius), bool)
     distinct = number(cluster[member], near[member, link])[1]
@@ -117,7 +133,7 @@ def detect_passing_events(state: ReadingState, parameters: Parameters) -> Readin
     passing = residuals.with_time_faults - state.each(parameters.intercept)
     noise = state.each(parameters.group_noise) * state.relative_stated
     credible = state.each(parameters.observers.credible) & ~state.stuck
-    score = state.without_echo(passing) / np.sqrt(noise + residuals.loo_variance) * credible
+    score = state.clipped_by_medians(passing) / np.sqrt(noise + residuals.loo_variance) * credible
     believed = witnesses(score, state.neighbours, _places(state), state.step).believed
     return _with_excess(state, passing * believed, lasts=False)
 
@@ -136,7 +152,7 @@ def detect_lasting_events(
     sound = parameters.group_noise + parameters.hyper.bias_sd**2
     credible = parameters.observers.credible & (short | data.stays_at(middle))
     score = offset / np.sqrt(sound + data.mean(state.loo.variance)) * credible
-    near = at_once(state.neighbours, middle, state.step)
+    near = simultaneous(state.neighbours, middle, state.step)
     found = witnesses(score, np.where(near < 0, -1, data.observer[near]), _places(state)[middle])
     return _with_excess(state, state.each(offset * found.believed), lasts=True), found.unconfirmed
 
@@ -147,17 +163,20 @@ def witness_count(state: ReadingState) -> int:
 
 
 def with_events(state: ReadingState, posterior: Posterior) -> Posterior:
-    """`posterior` is the field without the witnesses' readings."""
+    """Add the events to `posterior`, which is the field without the witnesses' readings."""
     if state.witnessed is None:
         return posterior
     data = state.data
     seen = np.flatnonzero(~np.isnan(state.witnessed))
     excess = state.witnessed[seen] - posterior.predict(data.points[data.site[seen]])[0]
-    return posterior.plus("events", _events(state, seen, excess))
+    return posterior.plus("events", _event_component(state, seen, excess))
 
 
 def _with_excess(state: ReadingState, excess: Floats, lasts: bool) -> ReadingState:
-    """The state with each witness's prediction raised by what the other witnesses saw."""
+    """The state with each witness's prediction raised by what the other witnesses saw.
+
+    `excess` is (n,): a witness's error against the smooth field, and zero for any other reading.
+    """
     if not len(rows := np.flatnonzero(excess)):
         return state
     data = state.data
@@ -165,7 +184,7 @@ def _with_excess(state: ReadingState, excess: Floats, lasts: bool) -> ReadingSta
     witnessed = np.full(len(excess), np.nan) if state.witnessed is None else state.witnessed.copy()
     witnessed[rows] = loo.mean[rows] + excess[rows]
     mean, variance = np.zeros((2, len(excess)))
-    events = _events(state, rows, excess[rows])
+    events = _event_component(state, rows, excess[rows])
     mean[rows], variance[rows] = events.predict(data.points[data.site[rows]], skip=1)
     variance += (excess - mean) ** 2  # events are rough, so no witness is checked finely
     loo = LeaveOut(loo.mean + mean, loo.variance + variance, loo.shared + variance * lasts)
@@ -176,11 +195,12 @@ def _places(state: ReadingState) -> Floats:
     return state.data.points.take(state.data.space.place, axis=1).take(state.data.site, axis=0)
 
 
-def _events(state: ReadingState, rows: Ints, excess: Floats) -> ShortRange:
+def _event_component(state: ReadingState, rows: Ints, excess: Floats) -> ShortRange:
+    """A short-range term that is `excess` at the witnesses, and zero at their calm neighbours."""
     data = state.data
     space = data.space
     assert state.neighbours is not None
-    near = at_once(state.neighbours, rows, state.step)
+    near = simultaneous(state.neighbours, rows, state.step)
     around = np.where(near < 0, rows[:, None], near)
     apart = data.points[data.site[around]] - data.points[data.site[rows], None]
     gaps = np.linalg.norm(apart[..., space.place], axis=2)

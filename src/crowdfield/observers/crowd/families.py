@@ -19,15 +19,15 @@ from scipy.spatial.distance import squareform
 
 from crowdfield.arrays import TINY, Floats, Ints, means, pairs
 from crowdfield.observers.base import Observations
-from crowdfield.observers.signs import telling_share
+from crowdfield.observers.signs import effective_share
 
 LEAST_SHARED = 0.2  # the correlation of errors from which raters are a family
 _MOST_RATERS = 300  # the busiest are compared
 _FEWEST_IN_COMMON = 20  # items
-_BEYOND_CHANCE = 3.0  # a standard score
+_BEYOND_CHANCE = 3.0  # standard errors by which a family's correlation must pass its threshold
 _COPIES = 0.1  # within this of a correlation of one, a family shrinks towards a single rater
-_MOST_LOADING = 0.995
-_STEPS = 40
+_MOST_LOADING = 0.995  # so that every rater has some error of its own
+_STEPS = 40  # of the iteration for the loadings
 
 
 class Families(NamedTuple):
@@ -69,9 +69,9 @@ def find_families(data: Observations) -> Families:
 
 
 def _agreement(data: Observations, raters: Ints) -> _Agreement:
-    opinion, first = pairs(data.observer, data.site)
+    rater_item, first = pairs(data.observer, data.site)
     at = (data.observer[first], data.site[first])
-    y = means(opinion, data.y)
+    y = means(rater_item, data.y)
     rated, value, square = (sparse.csr_array((x, at))[raters] for x in (np.ones(len(y)), y, y**2))
     items = (rated @ rated.T).toarray()
     mean = (value @ rated.T).toarray() / np.maximum(items, 1)
@@ -82,7 +82,7 @@ def _agreement(data: Observations, raters: Ints) -> _Agreement:
     np.fill_diagonal(items, 0)
     # As if there were one more item, on which the two are unrelated.
     correlation *= items / (items + 1)
-    share = telling_share(data)[raters]
+    share = effective_share(data)[raters]
     items *= varied * np.minimum.outer(share, share)
     return _Agreement(correlation, items * (items >= _FEWEST_IN_COMMON))
 
@@ -108,7 +108,7 @@ def _branches(agreement: _Agreement) -> list[tuple[Ints, Ints]]:
 def _shared_error(
     agreement: _Agreement, family: Ints, left: Ints, right: Ints
 ) -> tuple[float, float]:
-    """The correlation of errors between a family's halves, and the least that chance allows."""
+    """rho between a family's halves, and a lower confidence bound on it by Fisher's z."""
     correlation = np.abs(agreement.correlation)
     between = agreement.items * (family != family[:, None])
     across = np.ix_(left, right)

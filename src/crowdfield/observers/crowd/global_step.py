@@ -19,8 +19,9 @@ from crowdfield.observers.faults.gain import unrelated
 # leave-out variance and of the noise variance.
 _LOO_VARIANCES = 1.5
 _NOISE_VARIANCES = 0.5
-_FAULTY = 2.0  # times the variance of a sound error
-_LASTING_SHARE = 0.1  # of the variance beyond that
+# Of an observer's error variance beyond `_FAULTY` times a sound one's, this share lasts.
+_LASTING_SHARE = 0.1
+_FAULTY = 2.0
 
 
 def global_step(statistics: Statistics, parameters: Parameters, spec: Specification) -> Parameters:
@@ -36,8 +37,8 @@ def global_step(statistics: Statistics, parameters: Parameters, spec: Specificat
     single = statistics.mostly_single and not spec.rated
     hyper = find_consensus(statistics, parameters, single)
     observers, responsibilities = observer_posterior(statistics, replace(parameters, hyper=hyper))
-    doubt = lasting + _doubt_in_mean(statistics, Parameters(observers, hyper)) * spec.timed
-    observers = replace(observers, prior_variance=observers.prior_variance + doubt)
+    added = lasting + _correction_variance(statistics, Parameters(observers, hyper)) * spec.timed
+    observers = replace(observers, prior_variance=observers.prior_variance + added)
     if still:
         hyper = replace(hyper, centres=_without_response(hyper.centres, design))
         observers = replace(
@@ -68,7 +69,7 @@ def _lasting_errors(statistics: Statistics, parameters: Parameters) -> Floats:
     return _LASTING_SHARE * np.maximum(error - _FAULTY * sound, 0)
 
 
-def _doubt_in_mean(statistics: Statistics, parameters: Parameters) -> Floats:
+def _correction_variance(statistics: Statistics, parameters: Parameters) -> Floats:
     """The variance of what correcting its faults does to each observer's mean.
 
     The prediction errs slowly, and may seem a fault. Taken as exact, the correction would hand
@@ -113,7 +114,10 @@ def _unrelated(statistics: Statistics, parameters: Parameters) -> Flags:
 
 
 def _squared_correlation(statistics: Statistics, design: Design) -> Floats:
-    """Of each observer's readings with the leave-out prediction, which is the gain's column."""
+    """The squared correlation of each observer's readings with the leave-out prediction z.
+
+    The gain's column is z, and a reading is z + e, so the centred Gram matrix has all the terms.
+    """
     centred = statistics.centred_gram(design)
     truth = centred[:, design.gain, design.gain]
     cross = centred[:, design.gain, design.error]

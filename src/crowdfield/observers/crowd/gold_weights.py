@@ -24,9 +24,9 @@ from crowdfield.observers.crowd.state import ReadingState
 
 _PRIOR_SD = 0.5  # the scale of d
 _DEGREES = 3  # of freedom, so that enough gold can overrule any agreement
-_BEST = 0.1  # a quantile of the noise, which a sound rater's follows even if most lose weight
-_DECISIVE = 1.0  # a change in the log of a rater's noise against a sound one's
-_NOISY = 4.0  # times a sound rater's noise variance
+_BEST = 0.1  # a sound rater's noise moves as this quantile does; low, since most may lose weight
+_DECISIVE = 1.0  # gold overrules a verdict once it moves a rater's log noise by more than this
+_NOISY = 4.0  # a rater is then noisy above this multiple of a sound rater's noise variance
 _LINE = 2  # the degrees of freedom that the line takes
 
 
@@ -74,10 +74,12 @@ def _factors(state: ReadingState, parameters: Parameters) -> Floats:
     precision = 1 / residuals.row_variance[rows]
     value = gain * residuals.truth[rows] + (residuals.unexplained + state.latent.pull)[rows]
     count = data.observers
+    # (2, rows): the positions in d of each rating's rater and of its family.
     who = np.array([data.observer[rows], count + source[data.observer[rows]]])
     prior_precision = 1 / (np.var(state.loo.mean) + np.mean(state.loo.variance))
 
     def loss(d: Floats) -> tuple[float, Floats]:
+        """Minus the log posterior, and its gradient. `d` is (2 J,): raters, and then families."""
         weight = precision * gain * np.exp(d[who].sum(axis=0))
         total = sums(item, weight * gain) + prior_precision
         z = (sums(item, weight * value) + prior_precision * state.loo.mean.mean()) / total

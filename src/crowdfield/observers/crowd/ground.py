@@ -4,11 +4,11 @@ An interval is for what a perfect instrument at that very point would read. A la
 from the neighbours may be the site's or the sensor's, and a passing one may be detail or noise.
 Only observers that share a place, move, or state their errors can tell which. So
 
-    unresolved = (e - v) - (1 - openness) own,
+    unresolved = max(e - v - s, 0) + s - (1 - openness) min(s, s'),
 
 where e is the mean squared error of ordinary observers' raw readings against the leave-out
-prediction, v is that prediction's variance, and `own` is the variance that the model gives to a
-sound observer's bias and noise.
+prediction, v is that prediction's variance, s is the variance that the model gives to a sound
+observer's bias and noise, and s' is the variance among observers who read side by side.
 """
 
 from typing import NamedTuple
@@ -27,7 +27,7 @@ SITE = "site"  # the names of the components
 DETAIL = "detail"
 _ORDINARY = 6.0  # times the sound observers' median squared score; sites differ this much
 _BY_CHANCE = 10.0  # more for a single reading, which is then ordinary within four sds
-_FEWEST_REPEATS = 10
+_FEWEST_REPEATS = 10  # readings beside another, from which s' is estimated
 _MOST_CORRELATION = 0.95  # from one step to the next
 
 
@@ -58,17 +58,8 @@ class Scatter(NamedTuple):
         return posterior.plus(DETAIL, detail)
 
 
-def raw_error(residuals: Residuals) -> Floats:
-    """Each reading less the leave-out prediction, corrected only for what its make shares."""
-    state = residuals.state
-    parameters = residuals.parameters
-    centres = parameters.hyper.centres[parameters.peers]
-    bias = centres[:, parameters.design.bias]
-    return residuals.error - state.fault_errors(centres) - state.each(bias)
-
-
 def scatter(residuals: Residuals, sound: Flags) -> Scatter:
-    """`sound` marks the observers in which no fault was found."""
+    """Split the scatter by the equation above. `sound` marks the observers with no fault."""
     state = residuals.state
     data = state.data
     hyper = residuals.parameters.hyper
@@ -76,17 +67,13 @@ def scatter(residuals: Residuals, sound: Flags) -> Scatter:
     if not data.space.place:
         return Scatter(0.0, 0.0, own, 1.0, 0.0)
 
-    error = raw_error(residuals) / np.sqrt(state.local_scale)
+    error = residuals.raw_error / np.sqrt(state.local_scale)
     kept = 1.0 * ~(state.stuck | state.outlier) * (state.weight > SPIKE)
     square = data.mean(error**2, kept)
     expected = data.mean(state.loo.variance + own * state.relative_stated, kept)
-    score = square / (expected + TINY)
-    count = np.maximum(data.runs.total(kept), 1)
-    chi_median = (1 - 2 / (9 * count)) ** 3  # of a mean of so many squared standard normals
-    usual = np.median((score / chi_median)[sound]) if sound.any() else 1.0
-    ordinary = (
-        score < (_ORDINARY + _BY_CHANCE / count) * usual
-    ) & residuals.parameters.observers.credible
+    ordinary = _ordinary(square / (expected + TINY), data.runs.total(kept), sound)
+    ordinary &= residuals.parameters.observers.credible
+    usable = kept * state.each(ordinary)
     # Observers far from all others say little of the scatter, and their errors would swamp it.
     weight = ordinary * data.runs.total(kept) / (expected + np.median(expected)) ** 2
     weight /= weight.sum() + TINY
@@ -94,12 +81,10 @@ def scatter(residuals: Residuals, sound: Flags) -> Scatter:
     excess = max(float(weight @ (square - expected)), 0.0)
     offset = data.mean(error, kept)
     lasting = max(float(weight @ (offset**2 - data.mean(state.loo.shared, kept))), 0.0)
-    known = (1 - state.spec.openness) * min(
-        own, _side_by_side(data, error, kept * state.each(ordinary))
-    )
+    known = (1 - state.spec.openness) * min(own, _side_by_side(data, error, usable))
     unresolved = excess + own - known
     site = unresolved * min(lasting / (own + excess), 1.0)
-    passing = (error - state.each(offset)) * kept * state.each(ordinary)
+    passing = (error - state.each(offset)) * usable
     share = (np.mean(state.loo.shared) + site) / (np.mean(state.loo.variance) + unresolved)
     return Scatter(
         site=site,
@@ -108,6 +93,15 @@ def scatter(residuals: Residuals, sound: Flags) -> Scatter:
         length=_length(data, passing),
         lasting_share=float(share) if data.space.time else 0.0,
     )
+
+
+def _ordinary(score: Floats, readings: Floats, sound: Flags) -> Flags:
+    """Whether each observer's mean squared standard score is near enough to the sound ones'."""
+    count = np.maximum(readings, 1)
+    # The median of a mean of so many squared standard normals, by Wilson and Hilferty's formula.
+    chi_median = (1 - 2 / (9 * count)) ** 3
+    usual = np.median((score / chi_median)[sound]) if sound.any() else 1.0
+    return score < (_ORDINARY + _BY_CHANCE / count) * usual
 
 
 def _side_by_side(data: Observations, error: Floats, kept: Floats) -> float:

@@ -1,7 +1,7 @@
 """Ratings of one item whose errors are partly the same: a rater's repeats, and a family's ratings.
 
 The mean of n errors with the correlation rho has the variance of a mean of n / (1 + (n - 1) rho)
-independent ones. So each rating's variance is multiplied by its redundancy,
+independent ones. So each rating's variance is multiplied by its redundancy, a design effect:
 
     1 + (k - 1) rho_repeats + (n - k) rho_family,
 
@@ -24,47 +24,51 @@ from crowdfield.observers.fault_table import lasting_faults
 from crowdfield.observers.verdicts import NO_FAULT
 from crowdfield.tables.messages import listing
 
-_NEAR_COPIES = 0.9  # a correlation of errors
-_MOST_RELATED = 0.4  # the share of voices that echo a relative, at which agreement proves nothing
+_NEAR_COPIES = 0.9  # the correlation of errors above which a family's members are `colluding`
+_MOST_RELATED = 0.4  # `independence` is zero once this share of voices are extra family members
 _MOST_NOTED = 5  # families, in the summary
 _PSEUDO_REPEATS = 20.0  # by which a rater's correlation is drawn to that of all raters
 
 
 def with_repeats_as_one(state: ReadingState) -> ReadingState:
-    """The start, before anything is known of their scatter."""
+    """The first state, in which a rater's repeats of an item count as one rating together."""
     repeats = _cell_sizes(state.data.observer, state).astype(float)
     return replace(state, redundancy=repeats, worth=1 / repeats)
 
 
-def weigh_kin(state: ReadingState, parameters: Parameters) -> ReadingState:
+def update_redundancy(state: ReadingState, parameters: Parameters) -> ReadingState:
     """The stage that renews `redundancy`, and `worth`: repeats tell less of their rater too."""
     observer = state.data.observer
     source = state.each(parameters.observers.source)
     repeats = _cell_sizes(observer, state)
-    kin = _cell_sizes(source, state)
-    if kin.max() == 1:
-        return replace(state, redundancy=np.ones(len(kin)))
+    in_family = _cell_sizes(source, state)
+    if in_family.max() == 1:
+        return replace(state, redundancy=np.ones(len(in_family)))
     of_rater, of_family = shared_errors(state, parameters)
     own = 1 + (repeats - 1) * of_rater[observer]
-    return replace(state, redundancy=own + (kin - repeats) * of_family[source], worth=1 / own)
+    return replace(state, redundancy=own + (in_family - repeats) * of_family[source], worth=1 / own)
 
 
 def shared_errors(state: ReadingState, parameters: Parameters) -> tuple[Floats, Floats]:
-    """The correlation of errors within each rater's repeats, and within each family, by source."""
+    """The correlation of errors within each rater's repeats, and within each family, by source.
+
+    Each is (J,), and is one less the ratio of the scatter within an item to the scatter that
+    independent errors would give.
+    """
     data = state.data
     residuals = Residuals(state, parameters)
     score = residuals.residual * np.sqrt(state.weight) * np.sign(residuals.gain)
     score /= state.each(np.sqrt(data.mean(score**2)) + TINY)
     own = residuals.noise / residuals.variance  # the rest of a score is the prediction's error
 
-    opinion, first = pairs(data.observer, data.site)
-    scatter, total = _within(opinion, score, own, data.observer, data.observers)
+    rater_item, first = pairs(data.observer, data.site)
+    scatter, total = _within(rater_item, score, own, data.observer, data.observers)
     pooled = scatter.sum() / (total.sum() + TINY)
     of_rater = 1 - (scatter + _PSEUDO_REPEATS * pooled) / (total + _PSEUDO_REPEATS)
 
     source = state.each(parameters.observers.source)[first]
     cell = pairs(source, data.site[first])[0]
-    scatter, total = _within(cell, means(opinion, score), own[first], source, data.observers)
+    scatter, total = _within(cell, means(rater_item, score), own[first], source, data.observers)
     of_family = (total - scatter) / (total + TINY)
     return np.maximum(of_rater, 0), np.maximum(of_family, 0)
 
@@ -79,7 +83,8 @@ def with_one_bias_for_copies(parameters: Parameters) -> Parameters:
 def independence(observers: ObserverPosterior, shared: Floats) -> float:
     """How far agreement is evidence of accuracy: from 1, with no families, down to 0.
 
-    Copies are one rater, and say nothing of how the others err.
+    It falls in a straight line with the families' voices, less one for each family. Copies have one
+    voice between them, so they do not lower it. `shared` is each family's correlation of errors.
     """
     voices = sums(observers.source, observers.voice, len(shared))
     related = np.sum(np.maximum(voices - 1, 0) * (shared > LEAST_SHARED))
@@ -89,9 +94,10 @@ def independence(observers: ObserverPosterior, shared: Floats) -> float:
 def with_outsiders_related(
     state: ReadingState, parameters: Parameters, shared: Floats, independence: float
 ) -> ReadingState:
-    """Where families are common, the other raters are as likely as not to be one more.
+    """Raise the redundancy of the raters in no family, as far as families are common.
 
-    That could not be seen, since families are found against those very raters.
+    Those raters may be one more family. That could not be seen, since families are found against
+    them. So they get half of the families' mean correlation, times 1 - `independence`.
     """
     of_family = shared[state.each(parameters.observers.source)]
     outside = of_family <= LEAST_SHARED
@@ -158,7 +164,7 @@ def with_families(fit: ModelFit, data: Observations, source: Ints, shared: Float
 
 
 def _cell_sizes(owner: Ints, state: ReadingState) -> Ints:
-    """For each rating, how many its owner gave of that item."""
+    """For each rating, how many its `owner`, a rater or a family, gave of that item."""
     cell = pairs(owner, state.data.site)[0]
     return np.bincount(cell)[cell]
 

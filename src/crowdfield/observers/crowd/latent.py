@@ -1,4 +1,4 @@
-"""A reading is an interval [a, b] that holds the value which an endlessly fine scale would show.
+"""A reading is an interval [a, b] that holds the value which an exact scale would show.
 
 Given the other observers, that latent value is N(m, s^2). Given the reading too, it is a truncated
 normal with the mean mu and the variance (1 - k) s^2. The observers' regressions take these two
@@ -19,9 +19,9 @@ from crowdfield.arrays import Floats
 from crowdfield.observers.base import Observations
 
 _NARROW = 0.1  # an interval of fewer sds is a point: its variance is under 0.1% of the rest
-_AT_THE_LIMIT = 1e-3  # sds of the data, so that jitter is no matter
+_AT_THE_LIMIT = 1e-3  # a reading within so many sds of the data of the lower limit is at it
 _FAR = 30.0  # sds that stand for infinity
-_LEAST_SHARE = 1e-3  # of k, so that no reading's variance is endless
+_LEAST_SHARE = 1e-3  # of k, so that the added variance stays finite
 
 
 class Latent(NamedTuple):
@@ -43,20 +43,22 @@ class Latent(NamedTuple):
         y = data.y
         lower = data.lower
         upper = data.upper
-        hidden = (upper - lower) ** 2 > _NARROW**2 * variance
+        is_interval = (upper - lower) ** 2 > _NARROW**2 * variance
         if data.space.place:  # a dry hour is the truth itself at its limit, and hides nothing
-            hidden &= y > data.transform.forward(np.array([data.transform.lower])) + _AT_THE_LIMIT
-        wide = np.flatnonzero(hidden)
+            is_interval &= (
+                y > data.transform.forward(np.array([data.transform.lower])) + _AT_THE_LIMIT
+            )
+        wide = np.flatnonzero(is_interval)
         if not len(wide):
             zeros = np.zeros(len(y))
             return cls(y, zeros, zeros, zeros)
         sd = np.sqrt(variance[wide])
         centre = expected[wide]
-        score, left = truncated((lower[wide] - centre) / sd, (upper[wide] - centre) / sd)
-        share = np.maximum(1 - left, _LEAST_SHARE)
+        score, variance_left = truncated((lower[wide] - centre) / sd, (upper[wide] - centre) / sd)
+        share = np.maximum(1 - variance_left, _LEAST_SHARE)
         latent = cls(y.copy(), *np.zeros((3, len(y))))
         latent.mean[wide] = centre + sd * score
-        latent.variance[wide] = sd**2 * left
+        latent.variance[wide] = sd**2 * variance_left
         latent.pull[wide] = sd * score * (1 / share - 1)
         latent.added_variance[wide] = sd**2 * (1 / share - 1)
         return latent

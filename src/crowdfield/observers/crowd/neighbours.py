@@ -10,9 +10,9 @@ from crowdfield.observers.base import Observations
 from crowdfield.observers.crowd.state import ReadingState
 
 NEIGHBOURS = 8
-_FEWEST_FOR_MEDIAN = 4
-_SHORTEST_STAY = 6  # readings at one place
-_ISOLATION = 20.0  # times the usual distance to the nearest other observer
+_FEWEST_FOR_MEDIAN = 4  # neighbours
+_SHORTEST_STAY = 6  # readings at one place, for that place to have an offset of its own
+_ISOLATION = 20.0  # times the upper quartile of the distances to the nearest other observer
 
 
 def with_neighbours(state: ReadingState, near: Ints) -> ReadingState:
@@ -25,7 +25,7 @@ def with_neighbours(state: ReadingState, near: Ints) -> ReadingState:
     return state
 
 
-def at_once(neighbours: Ints, rows: Ints, step: Ints | None) -> Ints:
+def simultaneous(neighbours: Ints, rows: Ints, step: Ints | None) -> Ints:
     """The neighbours of some rows, with -1 for those at another step."""
     near = neighbours[rows]
     return near if step is None else np.where(step[near] == step[rows, None], near, -1)
@@ -65,13 +65,15 @@ def median_prediction(state: ReadingState, y: Floats) -> tuple[LeaveOut, float] 
 
 
 def _contrasts(state: ReadingState, near: Ints) -> Floats:
+    """(columns, n): each reading's conditions less the mean of its neighbours'."""
     # Only neighbours at the same step compare: the truth too changes with the hour.
-    alike = at_once(near, np.arange(len(near)), state.step) >= 0
+    alike = simultaneous(near, np.arange(len(near)), state.step) >= 0
     gaps = [np.sum((each[:, None] - each[near]) * alike, axis=1) for each in state.conditions]
     return np.array(gaps) / np.maximum(alike.sum(axis=1), 1)
 
 
 def _isolated(data: Observations, near: Ints) -> Flags:
+    """Whether each observer is far from all others, at eight readings spread over its record."""
     some = data.runs.first[:, None] + data.counts[:, None] * np.arange(1, 16, 2) // 16
     pair = data.site[[some, np.where(near[some, 0] < 0, some, near[some, 0])]]
     here, there = data.points[pair][..., data.space.place]

@@ -26,7 +26,7 @@ from crowdfield.observers.crowd.specification import Specification
 from crowdfield.observers.crowd.state import ReadingState
 from crowdfield.observers.crowd.tile import OneTile, Tile, Tiles
 
-_FIRST_NOISE = 0.5  # of the disagreement, which holds biases and rounding too
+_FIRST_NOISE = 0.5  # the share of the disagreement that is noise, and not bias or rounding
 
 
 def _with_noise_of_grades(tiles: Tiles, state: em.GlobalState) -> em.GlobalState:
@@ -60,9 +60,13 @@ _FIRST = (
     em.recentre,
     Refit(evaluate_columns, robust=False),  # an outlier needs its rater's noise to be known
     Refit(),
-    Refit(kinship.weigh_kin),
+    Refit(kinship.update_redundancy),
 )
-_FIT_RATERS = (em.recentre, Refit(evaluate_columns), Refit(cuts.learn_cuts, kinship.weigh_kin))
+_FIT_RATERS = (
+    em.recentre,
+    Refit(evaluate_columns),
+    Refit(cuts.learn_cuts, kinship.update_redundancy),
+)
 SCHEDULE = (
     em.Iteration(_FIRST),
     em.Iteration((SolveField(), *_FIT_RATERS)),
@@ -76,6 +80,7 @@ SCHEDULE = (
 class PanelEstimator(CrowdEstimator):
     """An update fits the raters afresh, since new ratings may join or part families."""
 
+    schedule = SCHEDULE
     tiles: OneTile
 
     def __init__(self, data: Observations, field: Field) -> None:
@@ -86,11 +91,6 @@ class PanelEstimator(CrowdEstimator):
         parameters = self.state.parameters
         observers = replace(parameters.observers, source=source, voice=voice)
         self.state = replace(self.state, parameters=replace(parameters, observers=observers))
-
-    def refine(self, iteration: int) -> bool:
-        stages, tolerance = SCHEDULE[iteration]
-        self.state = em.run(stages, self.tiles, self.state)
-        return bool(self.state.change < tolerance)
 
     def conclude(self) -> ModelFit:
         state, field = self.tiles.tile

@@ -34,7 +34,7 @@ class Hyperparameters:
     noise_spread: float  # the sd of its log among sound observers
     error_sd: float  # of a sound observer's error against the leave-out prediction
     loo_variance: float  # the typical variance of the leave-out prediction
-    variance_floor: float  # against which outliers are judged, since ties shrink the noise to nil
+    variance_floor: float  # the least that outliers are judged by, as ties shrink the noise to zero
     stated_sd_holds: bool  # nothing can check the stated sds, so what is left over is the truth's
     shape_weights: Floats  # the mixture weights of `priors.shapes`
     bias_weights: Floats  # of `priors.biases`
@@ -97,7 +97,7 @@ class ObserverPosterior:
     group: Ints
     source: Ints  # itself, or the first of the observers whose errors move with its own
     source_size: Ints  # how many observers share that source of error
-    voice: Floats  # one, except that near copies among raters add up to one between them
+    voice: Floats  # its weight in a vote: one, except that near copies among raters share one
     colludes: Flags
     coefficients: Floats  # (J, K + 1); the constant is the whole offset
     bias: Floats
@@ -111,7 +111,7 @@ class ObserverPosterior:
     fault_probabilities: Floats  # (J, faults)
     bias_probabilities: Floats  # (J, components of the bias)
     noisy_probability: Floats
-    trust: Floats  # as far as bias and noise go
+    trust: Floats  # a sound observer's squared error over its own, from bias and noise alone
     dropped: Flags  # it does not follow the truth, and is left out of the field
 
     @classmethod

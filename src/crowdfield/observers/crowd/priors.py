@@ -22,6 +22,7 @@ _NOISE_SIZES = np.array([9.0, 81, 729, 20_000])  # in variances of a sound error
 _NOISE_SIZE_SD = 1.1  # of the log, so that neighbouring sizes overlap
 _FAULTY_AT_FIRST = 0.15  # the share of observers
 
+# The starting weights: the sound component, each of the sizes, and for the bias the gross one.
 BIAS_START = np.r_[1 - _FAULTY_AT_FIRST, np.array([1, 3, 3, 3, 3, 1, 1]) * _FAULTY_AT_FIRST / 15]
 NOISE_START = np.r_[1 - _FAULTY_AT_FIRST, np.array([5, 3, 1, 1]) * _FAULTY_AT_FIRST / 10]
 PSEUDO_OBSERVERS = 6  # the total count of the Dirichlet prior about the starting weights

@@ -22,6 +22,7 @@ from crowdfield.arrays import MAD_TO_SD, TINY, Flags, Floats, Ints
 from crowdfield.observers.crowd.parameters import Parameters
 from crowdfield.observers.crowd.residuals import Residuals, piecewise
 from crowdfield.observers.crowd.state import ReadingState
+from crowdfield.observers.crowd.statistics import added_by_observer
 from crowdfield.observers.faults.base import FEWEST_FOR_SHAPE
 from crowdfield.observers.tolerance import Tolerance
 
@@ -29,15 +30,17 @@ _BY_CHANCE = 0.003  # the share of sound observers beyond the limit, if the null
 _USUAL_SPREAD = 0.35  # as in well-kept networks of thermometers and of PM10 monitors
 _PSEUDO_OBSERVERS = 4  # the weight of that prior
 _WIDEST_SPREAD = 0.45  # a wider one is taken to come from faults, which must not excuse each other
-_NULL_STEPS = 6
+_NULL_STEPS = 6  # rounds of fitting the null and choosing its members
 _CLIP = 10.0  # the largest score that counts in full, so that a spike or two cannot make a fault
 _TWICE = 4.0  # twice an error, as a ratio of mean squares
 _RECENT_SHARE = 0.2  # of a record
 _LONGEST_RECENT = 7 * 86400.0  # seconds
+# The three columns of a sum are over a whole record, its episodes, and its recent part.
+_WHOLE, _EPISODIC, _RECENT = range(3)
 
 
 class RawErrors(NamedTuple):
-    """Sums with a row for each observer. Three columns are for all, episodic and recent rows."""
+    """Sums over each observer's readings. Those of shape (J, 3) are over three sets of them."""
 
     rows: Floats  # (J, 3)
     scores: Floats  # (J, 3): squared errors, over a sound observer's variance
@@ -48,18 +51,13 @@ class RawErrors(NamedTuple):
 
     @classmethod
     def added(cls, parts: Sequence["RawErrors"], members: Sequence[Ints]) -> "RawErrors":
-        observers = 1 + max(int(some.max()) for some in members)
-        totals = [np.zeros((observers, *values.shape[1:])) for values in parts[0]]
-        for part, some in zip(parts, members, strict=True):
-            for total, values in zip(totals, part, strict=True):
-                total[some] += values
-        return cls(*totals)
+        return cls(*(added_by_observer(values, members) for values in zip(*parts, strict=True)))
 
 
 def raw_errors(
     state: ReadingState, parameters: Parameters, tolerance: Tolerance | None
 ) -> RawErrors:
-    """The local step."""
+    """The local step that sums up one tile's errors."""
     pieces = piecewise(partial(_sums, tolerance=tolerance), state, parameters)
     return RawErrors(*(np.concatenate(values) for values in zip(*pieces, strict=True)))
 
@@ -71,24 +69,30 @@ class Materiality:
     sums: RawErrors
     unblamed: Flags  # the model finds no fault in them, so the null starts from them
     given: bool  # the user gave a tolerance
-    learns: bool  # the records are long enough to learn one from, and not raters'
+    learns: bool  # a default is learned, which needs long records of a field and not ratings
 
     @cached_property
     def mean_scores(self) -> Floats:
-        """(J, 3)."""
+        """(J, 3): the mean squared standard score in each set of readings."""
         return self.sums.scores / np.maximum(self.sums.rows, 1)
+
+    @property
+    def whole(self) -> Floats:
+        """q_j, the mean squared standard score over the whole record."""
+        return self.mean_scores[:, _WHOLE]
 
     @cached_property
     def varying(self) -> Floats:
-        return self.sums.varying / self.sums.rows[:, 0]
+        """As `whole`, for the error about each observer's own mean."""
+        return self.sums.varying / self.sums.rows[:, _WHOLE]
 
     @cached_property
     def sound_variance(self) -> Floats:
-        return self.sums.sound_variance / self.sums.rows[:, 0]
+        return self.sums.sound_variance / self.sums.rows[:, _WHOLE]
 
     @cached_property
     def null(self) -> "_Null":
-        return _Null.fitted(self.mean_scores[:, 0], self._long, self.unblamed)
+        return _Null.fitted(self.whole, self._long, self.unblamed)
 
     @cached_property
     def varying_null(self) -> "_Null":
@@ -98,34 +102,38 @@ class Materiality:
     def matters(self) -> Flags:
         """Whether the error is beyond the tolerance, over the record or in its episodes."""
         if self.given:
-            return np.asarray(self._excess[:, :2].max(axis=1) > 1)
+            return np.asarray(self._excess[:, [_WHOLE, _EPISODIC]].max(axis=1) > 1)
         if not self.learns:
             return np.ones(len(self.unblamed), bool)
         whole, episodic, _ = self.mean_scores.T / self.null.limit
-        # A sound observer's worst stretch is worse than its whole record, so more is asked of it.
+        # A sound observer's worst stretch is worse than its whole record, so its limit is higher.
         return np.asarray(
             (whole > 1) | (episodic > _TWICE) | (self.varying > self.varying_null.limit)
         )
 
     @property
-    def plain(self) -> Flags:
+    def conspicuous(self) -> Flags:
         """Whether the error is so large that it is a fault, even if it has no known shape."""
-        large = self.mean_scores[:, 0] > self.null.plain_limit
-        large |= self.varying > self.varying_null.plain_limit
+        large = self.whole > self.null.conspicuous_limit
+        large |= self.varying > self.varying_null.conspicuous_limit
         return np.asarray(large & self.matters & self._long & self.learns)
 
     @property
     def used_tolerance(self) -> Floats:
         """The mean squared error, over the largest that may go unnamed."""
-        learned = self.mean_scores[:, 0] / self.null.plain_limit
-        return np.minimum(learned, self._excess[:, 0]) if self.given else learned
+        learned = self.whole / self.null.conspicuous_limit
+        return np.minimum(learned, self._excess[:, _WHOLE]) if self.given else learned
 
     @property
     def subsided(self) -> Flags:
         """Whether the recent error is within the tolerance, and half of what it was or less."""
         whole, episodic, recent = self.mean_scores.T
-        within = self._excess[:, 2] < 1 if self.given else recent < self.null.plain_limit
-        seen = (self.sums.rows[:, 2] >= FEWEST_FOR_SHAPE) & (self.sums.recent_in_episodes == 0)
+        if self.given:
+            within = self._excess[:, _RECENT] < 1
+        else:
+            within = recent < self.null.conspicuous_limit
+        seen = self.sums.rows[:, _RECENT] >= FEWEST_FOR_SHAPE
+        seen &= self.sums.recent_in_episodes == 0
         return np.asarray(seen & within & (_TWICE * recent < np.maximum(whole, episodic)))
 
     @property
@@ -134,18 +142,22 @@ class Materiality:
 
     @property
     def _long(self) -> Flags:
-        return self.sums.rows[:, 0] >= FEWEST_FOR_SHAPE
+        return self.sums.rows[:, _WHOLE] >= FEWEST_FOR_SHAPE
 
 
 class _Null(NamedTuple):
     """The mean squared scores of sound observers."""
 
-    typical: float
-    limit: float
+    typical: float  # their median
+    limit: float  # which a further sound observer exceeds with the chance `_BY_CHANCE`
 
     @classmethod
     def fitted(cls, squares: Floats, long: Flags, unblamed: Flags) -> "_Null":
-        """By the median and its absolute deviation, among all who do not stand out from it."""
+        """Fit the normal by the median and its absolute deviation, among the `long` records.
+
+        The fit starts from the `unblamed`, and is repeated on all who are below its limit. That
+        limit is the bound of a prediction interval by Student's t.
+        """
         if not long.any():
             return cls(1.0, _TWICE)
         logs = np.log(squares[long] + TINY) / 2
@@ -155,14 +167,14 @@ class _Null(NamedTuple):
             centre = np.median(logs[members])
             seen = min(MAD_TO_SD * np.median(np.abs(logs[members] - centre)), _WIDEST_SPREAD)
             variance = np.average([seen**2, _USUAL_SPREAD**2], weights=[count, _PSEUDO_OBSERVERS])
-            spreads = special.stdtrit(count - 1 + _PSEUDO_OBSERVERS, 1 - _BY_CHANCE)
-            limit = centre + spreads * np.sqrt(variance * (1 + 1 / count))
+            quantile = special.stdtrit(count - 1 + _PSEUDO_OBSERVERS, 1 - _BY_CHANCE)
+            limit = centre + quantile * np.sqrt(variance * (1 + 1 / count))
             members = logs < limit
         return cls(float(np.exp(2 * centre)), float(np.exp(2 * limit)))
 
     @property
-    def plain_limit(self) -> float:
-        """Also at least twice the typical error, and twice what the model expects."""
+    def conspicuous_limit(self) -> float:
+        """`limit`, but at least twice the typical error and twice what the model expects."""
         return max(self.limit, _TWICE * max(self.typical, 1))
 
 
@@ -170,15 +182,12 @@ def _sums(residuals: Residuals, tolerance: Tolerance | None) -> RawErrors:
     state = residuals.state
     data = state.data
     parameters = residuals.parameters
-    peers = parameters.hyper.centres[parameters.peers]
-    error = (
-        residuals.error - state.fault_errors(peers) - state.each(peers[:, parameters.design.bias])
-    )
+    error = residuals.raw_error
     noise = state.each(parameters.sound_noise) * state.relative_stated
     variance = (noise + state.loo.variance) * state.local_scale + parameters.hyper.bias_sd**2
     clipped = np.clip(error, -_CLIP * np.sqrt(variance), _CLIP * np.sqrt(variance))
     about_mean = clipped - state.each(data.mean(clipped))
-    # The record's mean error is no smaller in a calm spell, and taking it away puts it there.
+    # The mean that is taken away has an error of its own, which a calm spell does not shrink.
     about_variance = variance + state.loo.shared * np.maximum(1 - state.local_scale, 0)
 
     excess: Floats = np.zeros(len(error))
@@ -195,7 +204,7 @@ def _sums(residuals: Residuals, tolerance: Tolerance | None) -> RawErrors:
 
     scores = in_parts(clipped**2 / variance)
     # An episode is no spike. Clipped, it could never stand out where sound observers differ widely.
-    scores[:, 1] = state.total(episodic * error**2 / variance)
+    scores[:, _EPISODIC] = state.total(episodic * error**2 / variance)
     return RawErrors(
         rows=in_parts(np.ones(len(error))),
         scores=scores,

@@ -55,6 +55,13 @@ class Residuals:
         return self.with_offset - self.state.each(self.parameters.observers.bias)
 
     @property
+    def raw_error(self) -> Floats:
+        """The reading less the prediction, corrected only for what the observer's peers share."""
+        centres = self.parameters.hyper.centres[self.parameters.peers]
+        bias = centres[:, self.parameters.design.bias]
+        return self.error - self.state.fault_errors(centres) - self.state.each(bias)
+
+    @property
     def with_time_faults(self) -> Floats:
         """The residual plus the offset and the faults that follow time."""
         coefficients = self.parameters.observers.coefficients
@@ -62,7 +69,7 @@ class Residuals:
 
     @cached_property
     def noise(self) -> Floats:
-        """A stated variance scales the group's noise. Any more is added to every reading."""
+        """The noise variance. Up to its group's level it scales with any stated variance."""
         state = self.state
         own = self.parameters.observers.noise
         if state.data.stated is None:
@@ -114,7 +121,13 @@ class Residuals:
 
     @cached_property
     def row_variance(self) -> Floats:
-        """The noise variance with which each reading enters the field."""
+        """The noise variance with which each reading enters the field.
+
+            (variance + that of rounding) / belief - loo_variance + Var[gain] lever^2
+
+        The lever is the prediction, by which an error in the gain is multiplied. The sum is then
+        scaled up where several readings share one error.
+        """
         state = self.state
         observers = self.parameters.observers
         variance = (self.variance + state.latent.added_variance) / state.weights.belief

@@ -58,7 +58,8 @@ def _without_small_faults(residuals: Residuals) -> Parameters:
     """The parameters with the faults that are small beside the noise counted as bias and noise.
 
     Those are often the neighbours' errors, and neighbours corrected towards each other would keep
-    them for good.
+    them for good. If the faults' variance is r times that of a sound error, the share
+    1 / (1 + (r / _WORTH_CORRECTING)^2) of them is left uncorrected.
     """
     state = residuals.state
     parameters = residuals.parameters
@@ -69,10 +70,10 @@ def _without_small_faults(residuals: Residuals) -> Parameters:
     mean = state.data.mean(error)
     size = np.maximum(state.data.mean(error**2) - mean**2, 0)
     sound = parameters.group_noise + state.data.mean(residuals.loo_variance)
-    left = 1 / (1 + (size / sound / _WORTH_CORRECTING) ** 2)
+    uncorrected = 1 / (1 + (size / sound / _WORTH_CORRECTING) ** 2)
     observers = replace(
-        observers.with_bias_moved(left * mean),
-        coefficients=observers.coefficients - left[:, None] * own,
-        noise=observers.noise + left**2 * size,
+        observers.with_bias_moved(uncorrected * mean),
+        coefficients=observers.coefficients - uncorrected[:, None] * own,
+        noise=observers.noise + uncorrected**2 * size,
     )
     return replace(parameters, observers=observers)

@@ -14,9 +14,9 @@ from crowdfield.observers.crowd.parameters import Hyperparameters
 
 _WIDTHS = 1.25 ** np.arange(-5, 4)  # multiples of the present noise sd
 _SHIFTS = np.linspace(-0.6, 0.6, 5)  # of the centre, in sds of a sound error
-_NOISE_IS_REAL = 2.0  # nats for each factor e by which the noise is below the leave-out variance
-_MOST_OBSERVERS = 1200
-_EM_STEPS = 8
+_SMALL_NOISE_PENALTY = 2.0  # nats for each factor e that the noise is below the leave-out variance
+_MOST_OBSERVERS = 1200  # the size of the sample that is searched
+_EM_STEPS = 8  # for the weights
 
 
 def single_readings(
@@ -39,8 +39,8 @@ def single_readings(
         fits.append(_best_weights(np.exp(-np.minimum(squares / 2, 60)) / np.sqrt(variance)))
     scores, weights = (np.array(values) for values in zip(*fits, strict=True))
 
-    # A few readings cannot tell small noise from none, and none would convict the innocent.
-    log_prior = _NOISE_IS_REAL * np.log(noises / (noises + usual)) - np.log(_WIDTHS) ** 2
+    # A few readings cannot tell small noise from none, and with none, sound ones seem biased.
+    log_prior = _SMALL_NOISE_PENALTY * np.log(noises / (noises + usual)) - np.log(_WIDTHS) ** 2
     scores += log_prior[:, None]
     posterior = np.exp(scores - scores.max())
     posterior /= posterior.sum()
@@ -51,7 +51,10 @@ def single_readings(
 
 
 def _best_weights(density: Floats) -> tuple[Floats, Floats]:
-    """EM for the weights, from densities (shifts, C, J). Returns the log posterior and them."""
+    """EM for the weights of the bias's C components, from their densities, (shifts, C, J).
+
+    Returns the log posterior at each shift, and the weights, (shifts, C).
+    """
     shifts, _, observers = density.shape
     pseudo_counts = priors.PSEUDO_OBSERVERS * priors.BIAS_START
     weights = np.tile(priors.BIAS_START, (shifts, 1))[:, None]

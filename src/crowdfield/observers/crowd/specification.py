@@ -10,7 +10,7 @@ from crowdfield.observers.base import Observations
 from crowdfield.observers.crowd.design import Design
 
 _FEWEST_IN_A_RECORD = 3  # readings, to tell an observer's bias from its noise
-_HALF_OPEN = 3.0  # the number of comparisons that leave the question half open
+_HALF_OPEN = 3.0  # the number of comparisons at which `openness` is one half
 
 
 @dataclass(frozen=True)
@@ -19,8 +19,8 @@ class Specification:
     short_records: bool  # most observers have too few readings to tell bias from noise
     typical_stated: float | None  # the median of the stated variances
     rated: bool  # the readings are ratings of items
-    timed: bool  # or else of a field that changes in time
-    openness: float  # how far it stays open whether scatter is the ground's or the observers'
+    timed: bool  # the readings are of a field that changes in time
+    openness: float  # the share of sound observers' scatter that may be the ground's, not theirs
 
     @classmethod
     def of(cls, data: Observations) -> "Specification":
@@ -38,7 +38,7 @@ class Specification:
 
 
 def _openness(data: Observations) -> float:
-    """From 0 to 1, and the less the more comparisons can tell sensor from ground.
+    """_HALF_OPEN / (_HALF_OPEN + k), where k comparisons can tell sensor from ground.
 
     Each further observer at one place and time is a comparison, and so is each further place of an
     observer. Places that were rounded to a grid are not really shared, and do not count.

@@ -15,8 +15,8 @@ from crowdfield.observers.crowd.specification import Specification
 from crowdfield.observers.faults import outliers
 from crowdfield.observers.faults.condition import shared_columns
 
-AMPLITUDE_FLOOR = 0.02  # added to the amplitude, whose average is one, so that it is never nil
-_MOST_ERROR = 2.0  # times a reading's departure
+AMPLITUDE_FLOOR = 0.02  # added to the amplitude, whose average is one, to keep it above zero
+_MOST_ERROR = 2.0  # an error counts for at most this multiple of its `departure`
 
 
 @dataclass(frozen=True)
@@ -29,16 +29,16 @@ class ReadingState:
     step: Ints | None  # the rank of each reading's time step
     relative_stated: Floats  # its stated variance over the typical one; 1 if none is stated
     conditions: Floats  # the columns of the error that the whole crowd shares
-    departure: Floats  # how far it stands from its step's median, less its observer's usual offset
+    departure: Floats  # its absolute residual from a median polish by step and observer
 
     # Each of these is renewed by the module that is named.
     loo: LeaveOut  # the leave-one-observer-out prediction of the truth: `tile`, `events`
     columns: tuple[Floats, ...]  # the K columns of the design: `local_stages`
     latent: Latent  # the value behind a rounded or censored reading: `censoring`
     redundancy: Floats  # a factor on its variance, for others with the same error: `kinship`
-    worth: Floats | None  # as evidence of its rater, if it is one of several repeats: `kinship`
+    worth: Floats | None  # the share of an independent rating that a repeat counts as: `kinship`
     stuck: Flags  # `local_stages`
-    weights: outliers.Weights  # how far it is ordinary: `statistics`
+    weights: outliers.Weights  # which are low for an outlier: `statistics`
     neighbours: Ints | None  # (n, k), the nearest readings of other observers: `neighbours`
     contrasts: Floats  # `conditions` less the neighbours': `neighbours`
     isolated: Flags  # for each observer, whether all others are far away: `neighbours`
@@ -133,8 +133,8 @@ class ReadingState:
             found &= column == 0
         return found
 
-    def without_echo(self, error: Floats) -> Floats:
-        """Errors, as far as they are the readings' own doing.
+    def clipped_by_medians(self, error: Floats) -> Floats:
+        """The errors, clipped to a multiple of each reading's residual from the median polish.
 
         A wild reading that is believed drags the predictions of its neighbours, whose errors would
         then seem to bear it out. Medians are not dragged.

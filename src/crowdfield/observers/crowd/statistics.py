@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from crowdfield.arrays import Floats, Ints, means
+from crowdfield.arrays import Flags, Floats, Ints, means
 from crowdfield.observers.crowd.design import Design
 from crowdfield.observers.crowd.parameters import Parameters
 from crowdfield.observers.crowd.residuals import CLIP, Residuals, piecewise
@@ -17,6 +17,15 @@ from crowdfield.observers.faults import outliers
 _FEWEST_FOR_OUTLIERS = 5  # with fewer readings, an outlier cannot be told from a noisy observer
 _UNKNOWABLE = 1e3  # the variance of the leave-out prediction for an isolated observer
 _MOST_AUTOCORRELATION = 0.9
+
+
+def added_by_observer(parts: Sequence[Floats], members: Sequence[Ints]) -> Floats:
+    """(J, ...): the sum of arrays that each have rows for their own `members` alone."""
+    observers = 1 + max(int(some.max()) for some in members)
+    total = np.zeros((observers, *parts[0].shape[1:]))
+    for some, rows in zip(members, parts, strict=True):
+        total[some] += rows
+    return total
 
 
 @dataclass(frozen=True)
@@ -32,16 +41,13 @@ class _Sums:
         """The sum of several parts, each of which has rows for its `members`."""
         if len(parts) == 1:
             return parts[0]
-        observers = 1 + max(int(some.max()) for some in members)
         totals = {}
         for name in (field.name for field in fields(cls)):
             values = [getattr(part, name) for part in parts]
             if name in cls._OF_THE_CROWD:
                 totals[name] = np.sum(values, axis=0)
-                continue
-            totals[name] = np.zeros((observers, *values[0].shape[1:]))
-            for some, rows in zip(members, values, strict=True):
-                totals[name][some] += rows
+            else:
+                totals[name] = added_by_observer(values, members)
         return cls(**totals)
 
     @classmethod
@@ -100,7 +106,7 @@ class Statistics(_Sums):
 class Totals(_Sums):
     """The unweighted sums by which observers are described, once EM has ended."""
 
-    given: Floats  # the number of readings, with repeats in full; all other sums are by worth
+    given: Floats  # the number of readings; the other sums weigh repeats by their `worth`
     products: Floats  # (J, K + 1, K + 1): the sum of [x, 1] [x, 1]'
     truth: Floats
     stuck: Floats  # the number of stuck readings
@@ -137,11 +143,7 @@ def _weights_and_statistics(
     may_be_outlier = state.each(state.data.records.length >= _FEWEST_FOR_OUTLIERS) & robust
     weights = state.weights
     if robust:
-        own_share = (1 - state.spec.openness) * residuals.noise / variance
-        weights = outliers.weights(hyper.outlier_weights, bins, own_share)
-        for each in weights:
-            each[~may_be_outlier] = 1
-        _lower_in_episodes(state, weights, squared_scores)
+        weights = _robust_weights(residuals, squared_scores, bins, may_be_outlier)
     weight = weights.precision
 
     precision = state.by_worth(weight * state.influence * ~state.stuck / (variance * scale))
@@ -168,6 +170,19 @@ def _weights_and_statistics(
     )
 
 
+def _robust_weights(
+    residuals: Residuals, squared_scores: Floats, bins: Ints, may_be_outlier: Flags
+) -> outliers.Weights:
+    """The E-step of the outliers' mixture."""
+    state = residuals.state
+    own_share = (1 - state.spec.openness) * residuals.noise / residuals.variance
+    weights = outliers.weights(residuals.parameters.hyper.outlier_weights, bins, own_share)
+    for each in weights:
+        each[~may_be_outlier] = 1
+    _lower_in_episodes(state, weights, squared_scores)
+    return weights
+
+
 def _totals(residuals: Residuals) -> Totals:
     state = residuals.state
     squares = residuals.residual**2
@@ -177,7 +192,7 @@ def _totals(residuals: Residuals) -> Totals:
     as_read = residuals.residual + state.data.y - state.latent.mean  # a stuck value is no bound
     return Totals(
         rows=rows,
-        loo_variance=state.total(np.minimum(residuals.loo_variance, 1)),  # 1 is no view at all
+        loo_variance=state.total(np.minimum(residuals.loo_variance, 1)),  # 1 is the data's own
         shared_variance=_shared_variance(residuals, rows),
         given=state.data.runs.total(state.counted(ones)),
         products=_products(state, [*state.columns, ones], state.by_worth(ones)),
@@ -190,6 +205,7 @@ def _totals(residuals: Residuals) -> Totals:
 
 
 def _shared_variance(residuals: Residuals, rows: Floats) -> Floats:
+    """(J,): the sum over each record of the variance of u, the error common to its predictions."""
     state = residuals.state
     shared = state.total(state.loo.shared) * state.lasting_amplitude
     if not state.spec.short_records:
@@ -209,6 +225,7 @@ def _products(state: ReadingState, columns: list[Floats], weight: Floats) -> Flo
 
 
 def _lagged(state: ReadingState, residual: Floats, precision: Floats) -> Floats:
+    """The numerator and the denominator of the standard scores' autocorrelation at lag one."""
     data = state.data
     score = (residual - state.each(data.mean(residual, precision))) * np.sqrt(precision)
     # Taking out an observer's mean lowers the autocorrelation by 1 / (count - 1). Put that back.
@@ -218,7 +235,11 @@ def _lagged(state: ReadingState, residual: Floats, precision: Floats) -> Floats:
 
 
 def _about_episodes(state: ReadingState, residual: Floats) -> Floats:
-    """Less each episode's own level. Otherwise its readings would be outliers, and not prove it."""
+    """The residuals less each episode's mean.
+
+    Otherwise the readings of a new episode would be weighed down as outliers, and its coefficient
+    could never be learned.
+    """
     residual = residual.copy()
     for column in state.episodes:
         rows = np.flatnonzero(column)

@@ -51,7 +51,7 @@ class TileFit(NamedTuple):
     readings: ReadingEstimates
     faults: pd.DataFrame
     covered: int  # sound observers' readings that lie within their leave-out 95% interval
-    checked: int  # of so many
+    checked: int  # the readings that were tested for that
     corrections: pd.DataFrame  # for a warm start
 
 
@@ -102,7 +102,11 @@ class OneTile:
 
 
 def first_prediction(tile: Tile, parameters: Parameters) -> tuple[Tile, FieldUpdate]:
-    """The leave-out prediction before any observer is known: the neighbours' median, if it can."""
+    """The leave-out prediction before any observer is known.
+
+    It is the neighbours' median where there are enough of them. Otherwise it is from the field,
+    with every observer taken as sound.
+    """
     data = tile.state.data
     if data.space.place and not tile.state.spec.short_records:
         state = _find_neighbours(tile, parameters).state

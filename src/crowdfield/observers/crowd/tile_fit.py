@@ -51,7 +51,8 @@ def conclude_tile(
 def _inflation(data: Observations, kernel: Kernel) -> float:
     """A factor on variances, for the error in a kernel that was learned from the same places.
 
-    In time each place shows the kernel's shape again and again, and only its scale stays in doubt.
+    It is 1 + _SITES_PER_PARAMETER p / places, for p uncertain parameters. In time each place shows
+    the kernel's shape again and again, so only its scale is uncertain, and p is 1.
     """
     parameters = 1 if data.space.time and data.space.lasting else len(kernel.parameters) + 1
     places = data.place.max() + 1 if data.space.lasting else len(data.points)
@@ -108,7 +109,7 @@ def _coverage(
     error = residuals.unexplained
     own = residuals.noise
     if state.data.space.place:
-        error = ground.raw_error(residuals)
+        error = residuals.raw_error
         own = scatter.own * state.relative_stated
     variance = state.loo.variance + scatter.unresolved + own
     variance *= scatter.local_scale(state.local_scale)

@@ -20,7 +20,7 @@ from crowdfield.observers.crowd.state import ReadingState
 
 _PRECISE_AGREE = 0.2  # the prior chance that raters' offsets are in proportion to their noise
 _SPREADS = np.geomspace(0.03, 3, 25)  # the grid of the offsets' sd, in sds of the noise
-_BEYOND_CHANCE = 3.0  # a standard score
+_BEYOND_CHANCE = 3.0  # sds by which a dropped rater's gain must be above zero, for it to vote
 _MOST_ITEMS = 5000  # on which the level is found
 _MOST_RATERS = 300  # whose curves are averaged
 _QUANTILES = (np.arange(50) + 0.5) / 50  # of the items, over which a curve is judged

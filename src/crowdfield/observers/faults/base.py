@@ -9,6 +9,7 @@ from crowdfield.arrays import Flags, Floats, Ints
 from crowdfield.observers.base import Observations
 
 FEWEST_FOR_SHAPE = 5  # with fewer readings, no response is named, however likely
+_MOST_SAMPLED = 10_000  # readings, from which the records' lengths are judged
 
 
 class Comparison(NamedTuple):
@@ -46,7 +47,7 @@ class Fault:
     """An error that is a sum of columns, with coefficients of each observer's own.
 
     Sound observers have small coefficients, whose spread is learned from the crowd. Each of the
-    `slabs`, a mean and an sd, is a way of being faulty.
+    `slabs`, a mean and an sd, is one Gaussian component of a spike-and-slab prior for the faulty.
     """
 
     verdict = ""
@@ -54,7 +55,8 @@ class Fault:
     slabs: ClassVar[tuple[tuple[float, float], ...]] = ((0.0, 1.0),)
     follows_truth = False  # the columns are functions of the truth, so they can shift its scale
     follows_time = False
-    searched = False  # the columns were picked to fit: the sound have none, and picking has a price
+    # The columns come from a search. A sound observer has none, and the search has a penalty.
+    searched = False
 
     @classmethod
     def offered(cls, data: Observations) -> list["Fault"]:
@@ -81,8 +83,7 @@ class Fault:
         return None
 
 
-def most_readings(data: Observations) -> float:
-    """How long the longer records are."""
-    return float(
-        np.quantile(data.records.length[data.observer[:: 1 + len(data.y) // 10_000]], 0.75)
-    )
+def long_record(data: Observations) -> float:
+    """The upper quartile, over readings, of the length of the record that each belongs to."""
+    sample = data.observer[:: 1 + len(data.y) // _MOST_SAMPLED]
+    return float(np.quantile(data.records.length[sample], 0.75))

@@ -14,17 +14,25 @@ from scipy.spatial import Delaunay, KDTree, QhullError
 from crowdfield.arrays import Flags, Floats, Ints, spaced
 from crowdfield.observers.base import Observations
 
-_FEWEST_MEMBERS = 4
-_FEWEST_DISSENTERS = 2
-_LINKS = 7
+_FEWEST_MEMBERS = 4  # of a ring
+
+# These are for rings of neighbours. A dissenter lives among a ring, but sides with those around it.
+_LINKS = 7  # the nearest observers that each is compared with
+_USUAL_GAP = 0.4  # the quantile of the gaps between neighbours that is taken as usual
 _APART = 2.5  # neighbours disagree when they differ by this many times the usual
 _APART_BY_CHANCE = 2.0  # more, over the number of steps: one difference scatters widely
-_SAME_OFFSET = 0.2
-_MOST_STEPS = 200
-_IN_STEP = 0.8  # the correlation of errors that move together
-_FEWEST_IN_COMMON = 20
-_MOST_SUSPECTS = 1500
-_MOST_OCCASIONS = 2000
+_NEARER = 0.6  # a dissenter's gap to those around is below this share of its gap to the ring
+_FEWEST_DISSENTERS = 2
+_DISSENTING_INSIDE = 0.6  # the least share of those in a ring's midst who must dissent
+_DISSENTERS_PER_MEMBER = 0.05  # the least
+_SAME_OFFSET = 0.2  # a recruit's offset is within this share of the ring's
+_MOST_STEPS = 200  # that are compared
+
+# These are for rings whose errors move together.
+_IN_STEP = 0.8  # the correlation of errors that links two observers
+_FEWEST_IN_COMMON = 20  # occasions on which both read
+_MOST_SUSPECTS = 1500  # that are compared
+_MOST_OCCASIONS = 2000  # likewise
 
 
 class Ring(NamedTuple):
@@ -49,12 +57,13 @@ def local_rings(data: Observations, step: Ints | None) -> list[Ring]:
     gaps = np.column_stack([_rms(series - series[column]) for column in near.T])
     if not np.isfinite(gaps).any():
         return []
-    apart = (_APART + _APART_BY_CHANCE / series.shape[1]) * float(np.nanquantile(gaps, 0.4))
+    apart = (_APART + _APART_BY_CHANCE / series.shape[1]) * float(np.nanquantile(gaps, _USUAL_GAP))
     makes = data.group[fixed]
     start, link = np.nonzero((gaps < apart) & (makes[near] == makes[:, None]))
     rings = []
+    # The largest group who agree is taken to be honest.
     for members in _components(start, near[start, link], len(fixed))[1:]:
-        found = _dissent(members, makes == makes[members[0]], places, series, apart)
+        found = _shared_error(members, makes == makes[members[0]], places, series, apart)
         if found is not None:
             rings.append(Ring(fixed[members], *found))
     return rings
@@ -120,10 +129,14 @@ def _components(a: Ints, b: Ints, count: int) -> list[Ints]:
     return [np.flatnonzero(label == k) for k in large]
 
 
-def _dissent(
+def _shared_error(
     members: Ints, same_make: Flags, places: Floats, series: Floats, apart: float
 ) -> tuple[float, float] | None:
-    """The group's shared error, if the observers in its midst side with those around it."""
+    """The group's shared error, if the observers in its midst side with those around it.
+
+    Its midst is the convex hull of its members' places. `series` is (observers, steps). Returns
+    `Ring.offset` and `Ring.moving`.
+    """
     try:
         within = Delaunay(places[members]).find_simplex(places) >= 0
     except QhullError:  # on one spot or one line, so nobody is in their midst
@@ -140,9 +153,10 @@ def _dissent(
     theirs = median_near(members, _FEWEST_MEMBERS)
     around = median_near(outside, _LINKS)
     gap = _rms(theirs - series[inside])
-    dissents = (gap > apart) & (_rms(series[inside] - around) < 0.6 * gap)
+    dissents = (gap > apart) & (_rms(series[inside] - around) < _NEARER * gap)
     fewest = _FEWEST_DISSENTERS * (1 + (series.shape[1] == 1))  # in one step, two agree by chance
-    if dissents.sum() < max(fewest, 0.6 * len(inside), 0.05 * len(members)):
+    needed = max(fewest, _DISSENTING_INSIDE * len(inside), _DISSENTERS_PER_MEMBER * len(members))
+    if dissents.sum() < needed:
         return None
     shared = _median((theirs - series[inside])[dissents], axis=0)
     offset = float(np.nanmedian(shared))

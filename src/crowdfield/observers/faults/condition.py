@@ -17,11 +17,11 @@ class Condition(Fault):
     verdict = "conditional"
     slabs = ((0.0, 0.4),)
 
-    index: int
+    index: int  # of its column in `Observations.conditions`
     name: str
-    typical: float
-    spread: float
-    low: float
+    typical: float  # the median, in the user's units as the rest are
+    spread: float  # the sd
+    low: float  # values are clipped to lie between these two
     high: float
 
     @classmethod
@@ -53,6 +53,9 @@ class Condition(Fault):
 
 
 def shared_columns(faults: tuple[Fault, ...], conditions: Floats) -> Floats:
-    """For each condition, a line and a hinge at its typical value: humidity tells when high."""
+    """(2 conditions, n): each condition's standard score s, and then each one's max(s, 0).
+
+    The hinge is for conditions such as humidity, which matter only when they are high.
+    """
     scores = [fault.scores(conditions) for fault in faults if isinstance(fault, Condition)]
     return np.array([*scores, *(np.maximum(s, 0) for s in scores)]).reshape(-1, len(conditions))

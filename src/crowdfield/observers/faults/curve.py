@@ -7,14 +7,18 @@ import numpy as np
 from crowdfield.arrays import Floats
 from crowdfield.figures import figure
 from crowdfield.observers.base import Observations
-from crowdfield.observers.faults.base import Fault, most_readings
+from crowdfield.observers.faults.base import Fault, long_record
 
 _REACH = 2.5  # standard deviations of the truth, beyond which the response runs straight
+_SHORTEST_RECORD = 12  # readings that can show a bend
 
 
 @dataclass(frozen=True)
 class Curve(Fault):
-    """A bow and an S-bend: Hermite polynomials of a gently bounded truth."""
+    """A bow and an S-bend: a quadratic and a cubic in t = _REACH tanh(truth / _REACH).
+
+    Like Hermite polynomials, they are nearly uncorrelated with a line if the truth is normal.
+    """
 
     verdict = "curved"
     width = 2
@@ -23,12 +27,12 @@ class Curve(Fault):
 
     @classmethod
     def offered(cls, data: Observations) -> list[Fault]:
-        return [cls()] if most_readings(data) >= 12 else []
+        return [cls()] if long_record(data) >= _SHORTEST_RECORD else []
 
     def at(self, truth: Floats) -> Floats:
         t = _REACH * np.tanh(truth / _REACH)
         square = t * t
-        return np.array([square - 0.8, t * (square - 1.9)])  # uncorrelated with a line
+        return np.array([square - 0.8, t * (square - 1.9)])
 
     def slopes(self, truth: Floats) -> Floats:
         t = _REACH * np.tanh(truth / _REACH)

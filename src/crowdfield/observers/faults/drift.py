@@ -7,7 +7,9 @@ import numpy as np
 from crowdfield.arrays import Floats
 from crowdfield.figures import figure
 from crowdfield.observers.base import Observations
-from crowdfield.observers.faults.base import Comparison, Fault, most_readings
+from crowdfield.observers.faults.base import Comparison, Fault, long_record
+
+_SHORTEST_RECORD = 8  # readings that can show a drift
 
 
 @dataclass(frozen=True)
@@ -19,7 +21,8 @@ class Drift(Fault):
 
     @classmethod
     def offered(cls, data: Observations) -> list[Fault]:
-        return [cls()] if data.space.clock is not None and most_readings(data) >= 8 else []
+        timed = data.space.clock is not None
+        return [cls()] if timed and long_record(data) >= _SHORTEST_RECORD else []
 
     def columns(self, comparison: Comparison) -> Floats:
         data = comparison.data

@@ -6,7 +6,9 @@ import numpy as np
 
 from crowdfield.arrays import Flags, Floats
 from crowdfield.observers.base import Observations
-from crowdfield.observers.faults.base import Fault, most_readings
+from crowdfield.observers.faults.base import Fault, long_record
+
+_SHORTEST_RECORD = 4  # readings that can show a gain
 
 
 @dataclass(frozen=True)
@@ -14,12 +16,12 @@ class Gain(Fault):
     """The coefficient is the gain minus one."""
 
     verdict = "scaled"
-    slabs = ((0.0, 0.4), (-1.0, 0.15), (-2.0, 0.5))
+    slabs = ((0.0, 0.4), (-1.0, 0.15), (-2.0, 0.5))  # scaled, unrelated and inverted
     follows_truth = True
 
     @classmethod
     def offered(cls, data: Observations) -> list[Fault]:
-        return [cls()] if most_readings(data) >= 4 else []
+        return [cls()] if long_record(data) >= _SHORTEST_RECORD else []
 
     def at(self, truth: Floats) -> Floats:
         return truth[None]
@@ -29,9 +31,10 @@ class Gain(Fault):
 
 
 def unrelated(gain: Floats, gain_sd: Floats, explained: Floats) -> Flags:
-    """Surely far from following the truth, which explains only this share of its variance.
+    """Whether each observer surely does not follow the truth.
 
-    An observer with a small gain and a tight fit is merely in another unit.
+    `explained` is the share of its readings' variance that the truth explains. A small gain is not
+    enough, since an observer with a small gain and a tight fit is merely in another unit.
     """
     size = np.abs(gain)
     weak = ((size < 0.2) & (explained < 0.9)) | ((size < 0.5) & (explained < 0.15)) | (size < 0.01)

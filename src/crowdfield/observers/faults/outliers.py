@@ -17,9 +17,10 @@ from crowdfield.arrays import Floats, Ints
 
 _EXTREMES = np.array([8.0, 60.0])  # T, as variances
 _SPIKES = np.array([7.0, 59.0, 2e3, 1e6])  # W
+# The starting shares: the ordinary component, the extremes, and the spikes.
 START = np.array([0.975, 5e-4, 1e-4, 0.015, 0.006, 0.003, 0.001])
 SPIKE = 1 / 20  # a reading that is believed less than this is reported
-_PSEUDO_READINGS = 30
+_PSEUDO_READINGS = 30  # the total count of the Dirichlet prior about `START`
 _LEAST_ORDINARY = 0.85  # or a wider component would pose as the observer's own noise
 
 # Readings are binned by their local scale and their squared score over it. The last row of bins is
@@ -33,13 +34,13 @@ _SQUARES = np.expm1((np.arange(_BINS) + 0.5) * _BIN_WIDTH)
 class Weights(NamedTuple):
     """Posterior expectations for each reading. An ordinary one has 1 in all."""
 
-    precision: Floats  # with which it speaks of its observer
-    belief: Floats  # the precision with which it speaks of the field
+    precision: Floats  # its weight in its observer's regression, E[1 / width]
+    belief: Floats  # its weight in the field, which is higher for an extreme of the field
     roughness: Floats  # a factor on the local scale
 
 
 def binned(squared_scores: Floats, scale: Floats | None) -> Ints:
-    """`squared_scores` are already divided by the local `scale`, which is None if it is even."""
+    """Each reading's bin. The scores are already over the local `scale`, which is None if even."""
     column = np.minimum(np.log1p(squared_scores) / _BIN_WIDTH, _BINS - 1).astype(np.intp)
     if scale is None:
         return (len(_SCALES) - 1) * _BINS + column
@@ -52,31 +53,37 @@ def histogram(bins: Ints, weights: Floats) -> Floats:
 
 
 def weights(shares: Floats, bins: Ints, noise_share: Floats) -> Weights:
-    """`noise_share` is the part of each reading's variance that is its observer's, not the field's.
+    """The E-step. With P for the chance of no spike, and 1 + x for the harmonic mean width then,
 
+        believed = P / (1 + x noise_share),    roughness = 1 + believed x,
+        belief = believed + (1 - P) E[1 / width | spike].
+
+    `noise_share` is the part of each reading's variance that is its observer's, not the field's.
     An extreme widens both parts alike, so only the field's part of it is believed.
     """
-    membership = _membership(shares, _DENSITY)
+    responsibility = _responsibilities(shares, _DENSITY)
     real = slice(1 + len(_EXTREMES))
-    precision = np.sum(membership / _WIDTHS, axis=1)
-    chance = membership[:, real].sum(axis=1)
-    of_real = np.sum(membership[:, real] / _WIDTHS[:, real], axis=1)
+    precision = np.sum(responsibility / _WIDTHS, axis=1)
+    chance = responsibility[:, real].sum(axis=1)
+    of_real = np.sum(responsibility[:, real] / _WIDTHS[:, real], axis=1)
     excess = (chance / of_real - 1)[bins]
     believed = chance[bins] / (1 + excess * noise_share)
     return Weights(precision[bins], believed + (precision - of_real)[bins], 1 + believed * excess)
 
 
 def learned(shares: Floats, counts: Floats) -> Floats:
+    """The components' shares after some steps of EM, from the `histogram` of the readings."""
     density = _DENSITY[counts > 0]
     counts = counts[counts > 0]
     for _ in range(10):
-        shares = counts @ _membership(shares, density) + _PSEUDO_READINGS * START
+        shares = counts @ _responsibilities(shares, density) + _PSEUDO_READINGS * START
         shares[0] = max(shares[0], shares[1:].sum() * _LEAST_ORDINARY / (1 - _LEAST_ORDINARY))
         shares /= shares.sum()
     return shares
 
 
-def _membership(shares: Floats, density: Floats) -> Floats:
+def _responsibilities(shares: Floats, density: Floats) -> Floats:
+    """(bins, components): the posterior probability of each component."""
     joint = density * shares
     return joint / joint.sum(axis=1, keepdims=True)
 

@@ -6,8 +6,9 @@ import numpy as np
 
 from crowdfield.arrays import TINY, Flags, Floats, Runs
 from crowdfield.observers.base import Observations
-from crowdfield.observers.faults.base import Comparison, Episodes, Fault, most_readings
+from crowdfield.observers.faults.base import Comparison, Episodes, Fault, long_record
 
+_SHORTEST_RECORD = 12  # readings that can show a shift
 _SHORTEST = 4  # readings; anything shorter is a spike
 _LEAST_SHIFT = 1.5  # in sds of the observer's error
 _CLIP = 3.0  # sds, so that one spike cannot carry a stretch
@@ -25,7 +26,8 @@ class Shift(Fault):
 
     @classmethod
     def offered(cls, data: Observations) -> list[Fault]:
-        return [cls()] if data.space.clock is not None and most_readings(data) >= 12 else []
+        timed = data.space.clock is not None
+        return [cls()] if timed and long_record(data) >= _SHORTEST_RECORD else []
 
     def columns(self, comparison: Comparison) -> Floats:
         columns = np.zeros((self.width, len(comparison.error)))
@@ -35,7 +37,7 @@ class Shift(Fault):
         sd = comparison.sd
         for column in columns:
             runs = Runs(counts)
-            inside = _strongest(runs, comparison.error[rows], sd, usual)
+            inside = _strongest_episode(runs, comparison.error[rows], sd, usual)
             column[rows] = inside & np.isfinite(sd)
             again = runs.total(inside) > 0  # only these may have another episode
             if not again.any():
@@ -45,14 +47,14 @@ class Shift(Fault):
             sd = np.where(inside, np.inf, sd)[kept]
             counts = counts[again]
             usual = usual[again]
-        return columns if comparison.data.part_of is None else _in_context(columns, comparison)
+        return columns if comparison.data.part_of is None else _across_tiles(columns, comparison)
 
     def reason(self, coefficients: Floats, unit: float) -> str:
         return "Its error steps from one level to another."
 
 
-def _in_context(columns: Floats, comparison: Comparison) -> Floats:
-    """For records that span tiles, whose episodes must then share a coefficient.
+def _across_tiles(columns: Floats, comparison: Comparison) -> Floats:
+    """The columns for records that span tiles, whose episodes must then share a coefficient.
 
     Each column holds its episode's own size, and a tile's whole part of a record is one more
     episode if it is clearly worse than the rest.
@@ -73,30 +75,37 @@ def _in_context(columns: Floats, comparison: Comparison) -> Floats:
     return columns
 
 
-def _strongest(runs: Runs, error: Floats, sd: Floats, usual: Floats) -> Flags:
+def _strongest_episode(runs: Runs, error: Floats, sd: Floats, usual: Floats) -> Flags:
     """The stretch of each observer's record that differs most from the rest, if that is clear."""
     weight = 1 / sd**2
     reach = _CLIP * sd
-    error_now = error - runs.each(usual)
-    error_now -= runs.each(runs.mean(np.clip(error_now, -reach, reach), weight))
-    score = np.clip(error_now / sd, -_CLIP, _CLIP)
-    # Each reading inside gains its score less half the least shift: a likelihood ratio.
+    centred = error - runs.each(usual)
+    centred -= runs.each(runs.mean(np.clip(centred, -reach, reach), weight))
+    score = np.clip(centred / sd, -_CLIP, _CLIP)
+    # This is a CUSUM test. For a shift of d sds, the log likelihood ratio of a stretch is d times
+    # its sum of (score - d / 2). Here d is half of the least shift.
     up, down = (_best_run(runs, side * score - _LEAST_SHIFT / 4) for side in (1, -1))
     start, stop = np.where(up[0] > down[0], up[1:], down[1:]).astype(int)
     clear = np.maximum(up[0], down[0]) > 2 * np.log(runs.counts)
     inside = Episodes(start[clear], stop[clear]).marked(len(error))
     if clear.any():
         rows = runs.each(clear)
-        inside[rows] = _sharpened(Runs(runs.counts[clear]), error[rows], weight[rows], inside[rows])
+        records = Runs(runs.counts[clear])
+        inside[rows] = _with_best_edges(records, error[rows], weight[rows], inside[rows])
     return inside
 
 
-def _sharpened(runs: Runs, error: Floats, weight: Floats, inside: Flags) -> Flags:
-    """Move the edges to where they best part the two levels; the worse level is the fault."""
+def _with_best_edges(runs: Runs, error: Floats, weight: Floats, inside: Flags) -> Flags:
+    """Move each stretch's edges to where they best separate its level from that of the rest.
+
+    The level with the larger error is the episode. There is none if the levels are close, or if
+    either is brief.
+    """
     relative = weight / runs.each(runs.mean(weight) + TINY)
     for _ in range(2):
         within, without = (runs.mean(error, weight * side) for side in (inside, ~inside))
         gap = runs.each(np.where(within == without, np.inf, within - without))
+        # This is positive where a reading is nearer to the level inside.
         lean = np.clip((error - runs.each(without)) / gap - 0.5, -1, 1)
         inside = Episodes(*_best_run(runs, lean * relative)[1:].astype(int)).marked(len(error))
     within, without = (runs.mean(error, weight * side) for side in (inside, ~inside))
@@ -107,14 +116,17 @@ def _sharpened(runs: Runs, error: Floats, weight: Floats, inside: Flags) -> Flag
     return (inside ^ runs.each(np.abs(within) < np.abs(without))) & runs.each(real)
 
 
-def _best_run(runs: Runs, gain: Floats) -> Floats:
-    """The total, start and stop of each observer's run of rows with the greatest total gain."""
+def _best_run(runs: Runs, values: Floats) -> Floats:
+    """(3, J): the total, start and stop of each observer's run of rows with the greatest total.
+
+    This is the maximum subarray: the largest rise of the cumulative sum above its running minimum.
+    """
     first = runs.first
-    rows = np.arange(len(gain), dtype=np.int32)
+    rows = np.arange(len(values), dtype=np.int32)
     # Sinking each record below all earlier ones restarts the running minimum.
-    swing = runs.total(np.abs(gain)) + 1
-    after = np.cumsum(gain) - runs.each(2 * np.cumsum(swing) - swing)
-    before = after - gain
+    swing = runs.total(np.abs(values)) + 1
+    after = np.cumsum(values) - runs.each(2 * np.cumsum(swing) - swing)
+    before = after - values
     lowest = np.minimum.accumulate(before)
     total = after - lowest
     best = np.maximum.reduceat(total, first)

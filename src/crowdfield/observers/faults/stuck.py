@@ -15,13 +15,13 @@ from crowdfield.arrays import Flags, Floats, Ints, sums
 from crowdfield.observers.base import Observations
 
 _EQUAL = 1e-4  # readings this close, in sds of the data, are the same value
-_SHORTEST = 3  # readings
-_BRIEF = 5  # readings
+_SHORTEST = 3  # readings in a run that may be stuck
+_BRIEF = 5  # runs of up to so many readings show how often an observer repeats itself anyway
 _FIRST_RATE = 2e-9  # for an observer that has not stuck yet; low, as the p_i are not independent
-_SURE = 3.0  # log odds
+_SURE = 3.0  # the log odds that a run needs, once its observer is known to stick
 _CAUTION = 2.0  # a factor on p_i, since a sound observer's repeats come in spells
 _STRAY = 2.0  # sds by which a sound observer may fall behind the truth with no evidence against it
-_PSEUDO_REPEATS = 0.25  # among the neighbours
+_PSEUDO_REPEATS = 0.25  # the prior count of repeats, in one more neighbour
 
 
 def stuck_rows(
@@ -38,6 +38,7 @@ def stuck_rows(
     if not len(rows):
         return np.zeros(len(data.y), bool)
 
+    # `chance` is p_i, for each of the repeats in `rows`.
     first = np.flatnonzero(~repeats)
     sd = np.sqrt(sound_variance[rows])
     width = _cell_width(data)[rows]
@@ -45,24 +46,31 @@ def stuck_rows(
     chance = np.maximum(_CAUTION * _in_same_cell(data, expected, rows, width), around)
     # Many small changes of the truth add up to one that should have shown.
     moved = np.abs(expected[rows] - expected[first[run[rows]]]) - width
-    chance = np.minimum(chance, _CAUTION * _below(_STRAY - moved / (np.sqrt(2) * sd)))
+    chance = np.minimum(chance, _CAUTION * _student_cdf(_STRAY - moved / (np.sqrt(2) * sd)))
     # Some observers repeat themselves often but briefly, being coarse or slow. That does not
     # excuse a pile of readings at a ceiling or floor of the observer's own.
-    habit = data.mean(1.0 * repeats, 1.0 * (length <= _BRIEF))
+    repeat_rate = data.mean(1.0 * repeats, 1.0 * (length <= _BRIEF))
     closed = np.isfinite(data.upper[rows] - data.lower[rows])
-    chance = np.maximum(chance, closed * habit[data.observer[rows]])
+    chance = np.maximum(chance, closed * repeat_rate[data.observer[rows]])
     # At an end of the crowd's range, the cell holds every truth beyond it.
     for bound, side in ((data.lower, -1), (data.upper, 1)):
         end = np.isinf(bound[rows]) & (side * value[rows] > np.max(side * value) - _EQUAL)
-        beyond = _below(side * (expected[rows[end]] - data.y[rows[end]]) / sd[end])
+        beyond = _student_cdf(side * (expected[rows[end]] - data.y[rows[end]]) / sd[end])
         chance[end] = np.maximum(_CAUTION * beyond, around[end])
 
     evidence = sums(run[rows], -np.log(np.minimum(chance, 1)), len(first))
-    owner = data.observer[first]
-    found = sums(owner, evidence + np.log(_FIRST_RATE) > 0, data.observers)
-    rate = _FIRST_RATE + found / data.counts
-    stuck = (evidence + np.log(rate)[owner] > _SURE) | (evidence + np.log(_FIRST_RATE) > 0)
-    return np.asarray(stuck[run])
+    return np.asarray(_stuck_runs(data, evidence, data.observer[first])[run])
+
+
+def _stuck_runs(data: Observations, evidence: Floats, owner: Ints) -> Flags:
+    """Decide each run from its `evidence`, which is minus the sum of its log p_i.
+
+    A run is stuck if it is likelier than not at the first rate. Such runs raise their observer's
+    rate, at which its other runs must reach the log odds `_SURE`.
+    """
+    clear = evidence + np.log(_FIRST_RATE) > 0
+    rate = _FIRST_RATE + sums(owner, clear, data.observers) / data.counts
+    return clear | (evidence + np.log(rate)[owner] > _SURE)
 
 
 def _cell_width(data: Observations) -> Floats:
@@ -78,7 +86,7 @@ def _in_same_cell(data: Observations, expected: Floats, rows: Ints, width: Float
     change = np.abs(np.diff(data.y - expected, prepend=0))
     scale = data.mean(change, 1.0 * follows)[data.observer[rows]] + _EQUAL
     step = np.abs(expected[rows] - expected[rows - 1])
-    return _below((width / 2 - step) / scale) - _below((-width / 2 - step) / scale)
+    return _student_cdf((width / 2 - step) / scale) - _student_cdf((-width / 2 - step) / scale)
 
 
 def _neighbours_repeating(repeats: Flags, rows: Ints, neighbours: Ints | None) -> Floats:
@@ -90,7 +98,7 @@ def _neighbours_repeating(repeats: Flags, rows: Ints, neighbours: Ints | None) -
     return np.asarray((count + _PSEUDO_REPEATS) / (np.sum(near >= 0, axis=1) + 1))
 
 
-def _below(score: Floats) -> Floats:
+def _student_cdf(score: Floats) -> Floats:
     """The distribution function of Student's t with four degrees of freedom, in closed form."""
     root = np.sqrt(4 + score**2)
     rest = 4 / (root * (root + np.abs(score)))  # 1 - |score| / root, with all its digits
