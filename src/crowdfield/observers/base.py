@@ -17,11 +17,14 @@ from crowdfield.gp.transforms import Transform
 from crowdfield.observers.responses import Responses
 from crowdfield.observers.tolerance import Tolerance
 
-_NEARLY_ALWAYS = 0.9
+_NEARLY_ALWAYS = 0.9  # the share of its readings that a fixed observer takes at one place
 _LEAST_WEIGHT = 1 / 20  # of a reading from which the truth can be recovered
 _MOST_OVERSHOOT = 3.0  # sds of a sound observer's error
-_OF_READING = ("y", "lower", "upper", "stated")
-_OF_ROWS = (*_OF_READING, "row", "site", "place", "stamps", "conditions", "counted", "lag")
+# The fields of `Observations`, apart from `observer`, that have an entry for each reading.
+_OF_ROWS = (
+    "y", "lower", "upper", "stated", "row", "site", "place", "stamps", "conditions", "counted",
+    "lag",
+)  # fmt: skip
 
 
 class Records(NamedTuple):
@@ -90,7 +93,7 @@ class Observations:
         return self.runs.mean(values, weights)
 
     def stays_at(self, rows: Ints) -> Flags:
-        """Whether each observer is nearly always where it was in its one of `rows`."""
+        """Whether each observer j is nearly always at the place of its reading `rows[j]`."""
         return self.mean(1.0 * (self.place == self.runs.each(self.place[rows]))) > _NEARLY_ALWAYS
 
     def of(self, observers: slice) -> "Observations":
@@ -124,7 +127,7 @@ class ReadingEstimates(NamedTuple):
     def recovered(self, y: Floats) -> Floats:
         """`corrected`, but NaN where the reading `y` is too poor, or the correction too bold.
 
-        A correction is too bold if it lands far beyond both the reading and the others' view.
+        A correction is too bold if it lands far beyond both the reading and its prediction.
         """
         low = np.fmin(y, self.loo.mean)
         high = np.fmax(y, self.loo.mean)

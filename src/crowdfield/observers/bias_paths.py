@@ -34,7 +34,10 @@ class BiasPaths:
 def with_bias_paths(
     responses: Responses, data: Observations, corrected: Floats, changing: Flags
 ) -> Responses:
-    """A path is what the fit took out of the readings, beyond the timeless response."""
+    """The responses, with a path for each `changing` observer.
+
+    At a knot, the path is the reading less the timeless response to the `corrected` reading.
+    """
     rows = np.flatnonzero(data.runs.each(changing) & np.isfinite(corrected))
     if not len(rows):
         return responses

@@ -17,22 +17,30 @@ from crowdfield.gp.clock import duration
 
 _HOUR = 3600.0
 _DAY = 24 * _HOUR
-_FEWEST = 12  # readings
-_MOST_ROWS = 500  # of a record, on which an explanation is tried
-_LEFT = 0.6  # the share of the mean absolute error that an explanation may leave
-_LEFT_BY_UNIT = 0.15  # less, since any large gain is near to some conversion
+_FEWEST = 12  # readings on which an explanation is tried
+_MOST_ROWS = 500  # a longer record is sampled
+_UNEXPLAINED = 0.6  # the share of the mean absolute error that an explanation may leave
+_UNEXPLAINED_BY_UNIT = 0.15  # less, since any large gain is near to some conversion
 _LAGS = np.r_[-14:0, 1:15]  # in steps and in hours; time zones reach 14 hours from UTC
-HIGH_SUN = 0.5  # of the sine of its greatest elevation in the record
-_SUNNY = 0.9  # a quantile of the errors under a high sun, since most days may be dull
-_WORST_NIGHTS = 0.95  # a higher one, so that a fault of some days and nights is not put down to it
-_BY_DAY = 2.0  # times the error of those nights
+
+# The truth follows the sun if its daily swing has this correlation with the sun's, a little before.
+_FOLLOWS_SUN = 0.4
 _AFTERNOON = 2 * _HOUR  # by which the air's warmth lags the sun
-_FOLLOWS_SUN = 0.4  # a correlation
-_HIGH = 0.25  # the quantile of the truth that a sensor's ceiling must at least be above
-_DAMPED = 0.4  # an indoor sensor's daily swing, as a share of that outside
-_HEATED = 3.0  # times the scatter of its error, by which a heated room is warmer
-_FLAT = 0.1  # of the scatter that a frozen sensor should have had
-_FAR_ABOVE = 0.95  # the quantile of the truth, above which a frozen sensor is not merely dead
+
+# A sensor is sunlit if a quantile of its errors under a high sun is `_BY_DAY` times a quantile of
+# its absolute errors by night.
+HIGH_SUN = 0.5  # a share of the sine of the sun's greatest elevation in the record
+_SUNNY = 0.9  # the quantile by day, which is high since most days may be dull
+_WORST_NIGHTS = 0.95  # that by night, so that a fault of some whole days is not put down to the sun
+_BY_DAY = 2.0
+
+_DAMPED = 0.4  # an indoor sensor's daily swing is below this share of that outside
+_HEATED = 3.0  # or it is too warm by this multiple of the scatter of its error
+
+_FLAT = 0.1  # a frozen sensor has less than this share of the scatter that it should have had
+# It is pegged, and not dead, if its value is above one of these quantiles of the truth.
+_HIGH = 0.25  # where that value is the most that it ever reads
+_FAR_ABOVE = 0.95  # otherwise
 
 # reading = gain * truth + offset
 _CONVERSIONS = {
@@ -70,6 +78,7 @@ class Record:
 
     @cached_property
     def some(self) -> "Record":
+        """A sample of the readings, for speed."""
         return self[spaced(len(self.value), _MOST_ROWS)]
 
     def __getitem__(self, rows: Ints | slice) -> "Record":
@@ -128,8 +137,10 @@ def _frozen(record: Record) -> Cause | None:
     value = float(np.median(values))
     far_above = value > np.quantile(record.expected, _FAR_ABOVE)
     # A true reading as large would vary in proportion.
-    due = _scatter(expected) * (max(value / expected.mean(), 1) if expected.min() > 0 else 1)
-    if not record.stuck and (len(values) < _FEWEST or _scatter(values) >= _FLAT * due):
+    sound_scatter = _scatter(expected) * (
+        max(value / expected.mean(), 1) if expected.min() > 0 else 1
+    )
+    if not record.stuck and (len(values) < _FEWEST or _scatter(values) >= _FLAT * sound_scatter):
         return None
     if value >= record.value.max() and value > np.quantile(record.expected, _HIGH):
         return Cause("pegged", f"It stays at {figure(value)}, the most that it ever reads.")
@@ -140,14 +151,15 @@ def _frozen(record: Record) -> Cause | None:
 
 
 def _unit(record: Record) -> Cause | None:
+    """It agrees with the others after one of the `_CONVERSIONS`."""
     errors = {
         words: (record.value - offset) / gain - record.expected
         for words, (gain, offset) in _CONVERSIONS.items()
     }
     best = min(errors, key=lambda words: np.median(np.abs(errors[words])))
-    small = np.median(np.abs(errors[best])) < _LEFT_BY_UNIT * np.median(np.abs(record.error))
+    small = np.median(np.abs(errors[best])) < _UNEXPLAINED_BY_UNIT * np.median(np.abs(record.error))
     # Any steady reading is near to zero after some conversion, so it must follow the truth too.
-    if small and _scatter(errors[best]) < _LEFT * _scatter(record.expected):
+    if small and _scatter(errors[best]) < _UNEXPLAINED * _scatter(record.expected):
         return Cause("unit", f"It seems that it {best}.")
     return None
 
@@ -161,7 +173,9 @@ def _indoors(record: Record) -> Cause | None:
     if inside < _DAMPED * outside:
         share = f"{inside / outside:.0%}"
         return Cause("indoors", f"Its daily swing is {share} of the others', as if indoors.")
-    unrelated = _scatter(some.error) > _LEFT * max(_scatter(some.expected), _scatter(some.value))
+    unrelated = _scatter(some.error) > _UNEXPLAINED * max(
+        _scatter(some.expected), _scatter(some.value)
+    )
     if unrelated and warmer > _HEATED * _scatter(some.error):
         words = f"It is {figure(warmer)} too warm by night and ignores the weather, as if indoors."
         return Cause("indoors", words)
@@ -169,12 +183,13 @@ def _indoors(record: Record) -> Cause | None:
 
 
 def _clock(record: Record) -> Cause | None:
+    """It agrees with the others once its times are shifted by whole steps or hours."""
     some = record.some
     lags = np.union1d(_LAGS * record.step, _LAGS * max(record.step, _HOUR))
     lags = lags[np.abs(lags) < np.ptp(record.seconds) / 4]
     earlier = np.interp(some.seconds - lags[:, None], record.seconds, record.expected)
     left = _scatter(some.value - earlier)
-    if not len(lags) or left.min() >= _LEFT * _scatter(some.error):
+    if not len(lags) or left.min() >= _UNEXPLAINED * _scatter(some.error):
         return None
     lag = lags[np.argmin(left)]
     wrong = f"{duration(abs(lag))} {'fast' if lag > 0 else 'slow'}"
@@ -207,7 +222,7 @@ def _misplaced(record: Record) -> Cause | None:
     expected = record.expected[rows]
     # A sensor that reads low is like any clean place, so a wrong gain is tried first.
     here = min(_scatter(value - gain * expected) for gain in (1, _slope(expected, value)))
-    if _scatter(value - others).min() < _LEFT**2 * here:
+    if _scatter(value - others).min() < _UNEXPLAINED**2 * here:
         return Cause("misplaced", "It follows another part of the map far better than its own.")
     return None
 

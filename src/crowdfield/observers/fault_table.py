@@ -25,7 +25,7 @@ def fault_table(
     size: Floats,
     group: np.ndarray | None = None,
 ) -> pd.DataFrame:
-    """The table of faults that each last over a range of rows."""
+    """The table of faults, where fault i lasts from row `start[i]` to just before `stop[i]`."""
 
     def moment(rows: Ints) -> pd.DatetimeIndex:
         return moments(np.full(len(rows), np.nan) if data.stamps is None else data.stamps[rows])

@@ -11,10 +11,10 @@ from crowdfield.gp.rows import LeaveOut
 from crowdfield.observers.base import Observations
 from crowdfield.observers.verdicts import Diagnosis, ObserverErrors, observer_table
 
-_SURE = 3.0  # standard errors
-_NOISY = 4.0  # times a sound observer's noise variance
+_SURE = 3.0  # standard errors by which an estimate must differ from a sound observer's
+_NOISY = 4.0  # an observer is noisy above this multiple of a sound one's noise variance
 _FLAT = 0.25  # a gain below this does not follow the truth
-_UNTOLD = 0.9  # of the field's variance: if the others leave more, they say nothing of it
+_UNINFORMED = 0.9  # a leave-out prediction with this share of the prior variance checks nobody
 _STUCK = 5  # equal readings, at distinct sites
 
 
@@ -23,11 +23,11 @@ def accompanied(data: Observations) -> Flags:
     return np.bincount(data.site[pairs(data.observer, data.site)[1]])[data.site] > 1
 
 
-def can_be_checked(data: Observations, others: LeaveOut, kernel: Kernel) -> Flags:
+def can_be_checked(data: Observations, loo: LeaveOut, kernel: Kernel) -> Flags:
     """Whether the others say anything of the truth at any of an observer's readings."""
     varying = sum(term.variance for term in kernel.terms if term.factors)
-    told = accompanied(data) | (others.variance < _UNTOLD * varying)
-    return sums(data.observer, told, data.observers) > 0
+    informed = accompanied(data) | (loo.variance < _UNINFORMED * varying)
+    return sums(data.observer, informed, data.observers) > 0
 
 
 def appraise(
@@ -46,6 +46,7 @@ def appraise(
     them. `bend` and `habit` are the mean squares of its departure from a line and of the error that
     follows the features.
     """
+    # The log of a variance that is estimated from n reports has the standard error sqrt(2 / n).
     least_log_ratio = np.maximum(np.log(_NOISY), _SURE * np.sqrt(2 / reports))
     surely_noisy = np.log(errors.noise / errors.sound_noise) > least_log_ratio
     surely_scaled = np.abs(errors.gain - 1) > _SURE * errors.gain_sd

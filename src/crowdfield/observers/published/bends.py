@@ -92,9 +92,9 @@ class Bends:
         chosen = self.offer.copy()
         bend_variance = np.zeros(len(count))
         roots = _prior_roots() * np.ptp(knots)
-        able = np.flatnonzero((count >= _ENOUGH) & (choose | (chosen > 0)))
-        for part in chunks(len(able), _AT_ONCE):
-            some = able[part]
+        eligible = np.flatnonzero((count >= _ENOUGH) & (choose | (chosen > 0)))
+        for part in chunks(len(eligible), _AT_ONCE):
+            some = eligible[part]
             upper = off_diagonal[some, :, None] * np.eye(_KNOTS, k=1)
             gram = diagonal[some, :, None] * np.eye(_KNOTS) + upper + upper.mT
             if choose:
@@ -110,7 +110,7 @@ class Bends:
 
 
 def _quadrature_points(mean: Floats, variance: Floats) -> Floats:
-    """(3, n)."""
+    """The Gauss-Hermite nodes of each N(mean, variance), (3, n)."""
     return mean + _NODES[:, None] * np.sqrt(variance)
 
 

@@ -131,8 +131,8 @@ class HGPInference:
         data = self.data
         solution = self.field.condition(self.rows())
         self.field = solution.next_field()
-        others = solution.leave_out()
-        errors, spread = self._errors(others)
+        loo = solution.leave_out()
+        errors, spread = self._errors(loo)
         lines = Lines(
             np.zeros(data.observers), np.ones(data.observers), errors.sound_noise / self.t
         )
@@ -140,7 +140,7 @@ class HGPInference:
         if self.learns_noise:
             sd = np.sqrt(self.claims[0]) * data.transform.slope(np.zeros(1))[0]
             noise = f"one level, learned: sd {sd:.3g} at a typical value"
-        checked = can_be_checked(data, others, self.field.kernel)
+        checked = can_be_checked(data, loo, self.field.kernel)
         table = appraise(data, errors, truth_variance=spread, reports=self.counts, checked=checked)
         return ModelFit(
             posterior=solution.posterior,
@@ -148,11 +148,11 @@ class HGPInference:
             method=self.field.method,
             observers=table,
             responses=lines,
-            readings=ReadingEstimates(others, data.y, self.t[data.observer], self.rows().variance),
+            readings=ReadingEstimates(loo, data.y, self.t[data.observer], self.rows().variance),
             fitted={"noise": noise},
         )
 
-    def _errors(self, others: LeaveOut) -> tuple[ObserverErrors, Floats]:
+    def _errors(self, loo: LeaveOut) -> tuple[ObserverErrors, Floats]:
         """Regress each observer's errors on m, the truth as the other observers predict it:
 
             y - m = offset + tilt (m - typical) + e,    tilt ~ N(0, _GAIN_SD^2).
@@ -163,18 +163,18 @@ class HGPInference:
         data = self.data
         who = data.observer
         counted = self.reports.counted
-        error = self.reports.y - others.mean
+        error = self.reports.y - loo.mean
         # Only the part of m's variance that is not shared falls as readings are averaged.
-        expected = self.claims + (others.variance - others.shared)
+        expected = self.claims + (loo.variance - loo.shared)
         sound = data.mean(self.claims, counted / expected)
 
         excess = np.zeros(data.observers)
         for _ in range(_REWEIGHTINGS):
             weight = counted / (expected + excess[who])
             total = sums(who, weight, data.observers)
-            typical = data.mean(others.mean, weight)
+            typical = data.mean(loo.mean, weight)
             offset = data.mean(error, weight)
-            centred = others.mean - typical[who]
+            centred = loo.mean - typical[who]
             spread = data.mean(centred**2, weight)
             tilt_variance = 1 / (total * spread + _GAIN_SD**-2)
             tilt = tilt_variance * total * data.mean(centred * error, weight)
@@ -183,7 +183,7 @@ class HGPInference:
             squares = data.mean(residual**2, weight) * self.counts / degrees
             excess = np.maximum(squares - data.mean(expected, weight), 0)
 
-        offset_variance = 1 / total + data.mean(others.shared, weight)
+        offset_variance = 1 / total + data.mean(loo.shared, weight)
         systematic = np.maximum(offset**2 - offset_variance, 0)
         systematic += np.maximum(tilt**2 - tilt_variance, 0) * spread
         noise = sound + excess

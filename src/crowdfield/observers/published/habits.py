@@ -17,7 +17,7 @@ from crowdfield.gp.rows import Rows
 
 _PENALTY = 5.0  # nats that a habit must gain
 _SCREENED = 200  # rows on which first guesses are compared
-_IDLE = 10.0  # the first length along a feature that is not suspected, over that of one that is
+_LONGER = 10.0  # one guess multiplies the lengths by this, along all features but the suspect
 _FIRST_SHARES = (0.1, 0.5)  # of the errors' variance, that a first guess puts down to the features
 
 
@@ -53,11 +53,13 @@ class Residuals:
         sample = Residuals(self.features[some], self.error[some], self.variance[some])
         count = self.features.shape[1]
         mean_square = np.mean(self.error**2) + 1e-12
-        alike = np.full(count, count**0.5)
-        ahead = np.where(np.arange(count) == self._suspect(), 1.0, _IDLE * alike)
+        equal_lengths = np.full(count, count**0.5)
+        suspect_shorter = np.where(
+            np.arange(count) == self._suspect(), 1.0, _LONGER * equal_lengths
+        )
         field = sample.field(kernels.constant())
         tried = []
-        for lengths in (alike, ahead):
+        for lengths in (equal_lengths, suspect_shorter):
             for share in _FIRST_SHARES:
                 kernel = kernels.squared_exponential(lengths.tolist(), range(count))
                 kernel *= share * mean_square

@@ -28,7 +28,7 @@ from crowdfield.observers.signs import loadings
 from crowdfield.observers.verdicts import ObserverErrors
 
 _LEAST_GAIN = 0.05  # a flatter response is not divided by
-_VAGUE = 0.25  # the precision about the ideal that holds a parameter of which readings say nothing
+_VAGUE = 0.25  # the precision of a weak prior about the ideal, for when readings say nothing
 _FIRST_NOISE = 0.3  # of the values' variance
 _LEAST_NOISE = 1e-6  # of the values' variance
 _LEAST_RATIO = 0.1  # of an observer's noise sd to the typical one, so that none becomes the truth
@@ -151,7 +151,11 @@ class LOBInference:
         return float(np.var(self.truth) + self.truth_variance.mean())
 
     def _votes(self) -> Floats:
-        """Each observer's signed share in the average response. The majority's are positive."""
+        """Each observer's signed share in the average response. The majority's are positive.
+
+        An observer has a full vote once the truth explains `_FOLLOWS` of its variance, and it has
+        `_ENOUGH` readings.
+        """
         signal = self.slope**2 * self._total_variance()
         follows = np.minimum(signal / (signal + self.noise) / _FOLLOWS, 1) + 1e-9
         votes = np.copysign(follows, self.slope) * np.minimum(self.data.counts / _ENOUGH, 1)
@@ -179,7 +183,8 @@ class LOBInference:
 
         Without the priors, slope = cov(y, z) / (var(z) + V), where V is z's posterior variance,
         offset = mean(y - slope z), and noise = mean((y - slope z - offset)^2 + slope^2 V).
-        If a function of z was taken out of `y`, its variance and slope at each row come too.
+        If a function of z was taken out of `y`, `removed_variance` and `removed_slope` are its
+        variance and its slope at each row.
         """
         data = self.data
         who = data.observer
@@ -236,21 +241,28 @@ class LOBInference:
         """The mean square of each observer's bend, and of its error that follows the features."""
         return np.zeros(self.data.observers), np.zeros(self.data.observers)
 
-    def _sds(self, others: LeaveOut, posterior_variance: Floats) -> tuple[Floats, Floats]:
-        """The sds of offsets and slopes. Only the truth as the others see it can pin them down."""
+    def _sds(self, loo: LeaveOut, posterior_variance: Floats) -> tuple[Floats, Floats]:
+        """The sds of the offsets and of the slopes, each (J,).
+
+        They are those of a weighted regression on the leave-out prediction, under the priors. The
+        posterior of the truth would not do, since it follows the observer's own readings.
+        """
         data = self.data
         who = data.observer
-        unshared = self.slope[who] ** 2 * (others.variance - others.shared)
+        unshared = self.slope[who] ** 2 * (loo.variance - loo.shared)
         weight = 1 / (self.noise[who] / self.row_weight + unshared)
-        centred = others.mean - data.mean(others.mean, weight)[who]
-        shared = others.shared * np.maximum(posterior_variance / others.variance, 1)
+        centred = loo.mean - data.mean(loo.mean, weight)[who]
+        shared = loo.shared * np.maximum(posterior_variance / loo.variance, 1)
         offset = 1 / sums(who, weight) + self.slope**2 * data.mean(shared)
         among_slopes = np.mean((self.slope - 1) ** 2 + self.slope_variance) + 1e-12
         slope = 1 / (sums(who, weight * centred**2) + 1 / among_slopes)
         return (1 / offset + 1 / self.level_prior) ** -0.5, np.sqrt(slope)
 
     def _posterior(self, rows: Rows) -> Posterior:
-        """An observer alone at its sites can trade its level for the truth's: integrate it out."""
+        """The posterior of the truth, with the level of each lone observer integrated out.
+
+        Where nobody shares an observer's sites, its level cannot be told from the truth's.
+        """
         data = self.data
         lone = sums(data.observer, accompanied(data)) == 0
         levels = indicator(np.where(lone[data.observer], data.observer, -1), data.observers)
@@ -263,8 +275,8 @@ class LOBInference:
         data = self.data
         rows = self.rows()
         posterior = self._posterior(rows)
-        others = self.field.condition(rows).leave_out()
-        offset_sd, slope_sd = self._sds(others, posterior.predict(data.points)[1][data.site])
+        loo = self.field.condition(rows).leave_out()
+        offset_sd, slope_sd = self._sds(loo, posterior.predict(data.points)[1][data.site])
 
         typical = data.mean(self.truth)
         spread = data.mean((self.truth - typical[data.observer]) ** 2 + self.truth_variance)
@@ -291,7 +303,7 @@ class LOBInference:
             errors,
             truth_variance=spread,
             reports=data.counts.astype(float),
-            checked=can_be_checked(data, others, self.field.kernel) & (data.counts > 2),
+            checked=can_be_checked(data, loo, self.field.kernel) & (data.counts > 2),
             bend=bend,
             habit=habit,
         )
@@ -304,7 +316,7 @@ class LOBInference:
             method=self.field.method,
             observers=table,
             responses=self._responses(),
-            readings=ReadingEstimates(others, corrected, weight, 1 / (precision + 1e-12)),
+            readings=ReadingEstimates(loo, corrected, weight, 1 / (precision + 1e-12)),
             fitted={"scale": "the average response of the majority of observers"},
             memory={"lines": pd.DataFrame(lines, index=data.ids)},
         )

@@ -29,7 +29,7 @@ from crowdfield.tables.readings import FEATURE
 _CHOOSING = range(2, 6)
 _ENOUGH = 20  # readings that can show a habit
 _PROMISING = 1.0  # nats that a first guess at a habit must gain, for the habit to be learned
-_LEAST_RISE = 0.1  # of a warp of the truth, which must stay monotone
+_LEAST_RISE = 0.1  # the least slope of a warp of the truth, which must stay monotone
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -138,12 +138,12 @@ class NLOBInference(LOBInference):
             return Residuals(features[data.site[own(j)]], error[own(j)], rows.variance[own(j)])
 
         had = {j: habit.kernel for j, habit in enumerate(self.habits) if habit}
-        able = np.flatnonzero(data.counts >= _ENOUGH).tolist()
-        guesses = {j: residuals(j).guess() for j in able if j not in had}
+        eligible = np.flatnonzero(data.counts >= _ENOUGH).tolist()
+        guesses = {j: residuals(j).guess() for j in eligible if j not in had}
         # One observer's habit leaks into the truth, and so shows faintly in all: take the clearest.
-        clearest = max((gain for gain, _ in guesses.values()), default=0.0)
+        clearest = max((nats for nats, _ in guesses.values()), default=0.0)
         least = max(clearest / 2, _PROMISING)
-        new = {j: kernel for j, (gain, kernel) in guesses.items() if gain > least}
+        new = {j: kernel for j, (nats, kernel) in guesses.items() if nats > least}
         for j, start in (had | new).items():
             seen = residuals(j)
             habit = Habit.learned(seen, start)

@@ -16,7 +16,7 @@ from crowdfield.errors import InputError
 
 _USUAL_SD = 0.4  # of a parameter among observers, until the crowd shows otherwise
 _USUAL_WEIGHT = 2.0  # that guess counts as this many observers
-_USUALLY_INVERTED = 0.05  # the share of adversaries, likewise
+_USUALLY_INVERTED = 0.05  # the prior share of adversaries, with the same weight
 _POOLING_STEPS = 8  # of expectation-maximisation
 
 

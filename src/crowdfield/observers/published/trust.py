@@ -93,7 +93,10 @@ class TrustInference(HGPInference):
         return max(map(self._trial, starts), key=lambda tried: tried[0])[1]
 
     def _trial(self, t: Floats) -> tuple[float, Floats]:
-        """A few EM steps, t <- t / mean(E[error^2] / variance). Gives the evidence, and t."""
+        """A few EM steps, t <- t / mean(E[error^2] / variance).
+
+        Gives the evidence before the last step, and t after it.
+        """
         for _ in range(_TRIAL_STEPS):
             value, gradient = self.evidence(t)
             misfit = np.maximum(1 - 2 * gradient / self.counts, _LEAST_T)
@@ -122,11 +125,11 @@ class TrustInference(HGPInference):
         who = self.data.observer
         solution = self.field.condition(self.rows())
         self.field = solution.next_field()
-        others = solution.leave_out()
+        loo = solution.leave_out()
 
         def log_density(variance: Floats) -> Floats:
-            total = variance + others.variance
-            return -(np.log(total) + (self.reports.y - others.mean) ** 2 / total) / 2
+            total = variance + loo.variance
+            return -(np.log(total) + (self.reports.y - loo.mean) ** 2 / total) / 2
 
-        gain = log_density(self.claims / self.t[who]) - log_density(self.claims)
-        return np.where(sums(who, gain * self.reports.counted) > _CLEAR, self.t, 1.0)
+        improvement = log_density(self.claims / self.t[who]) - log_density(self.claims)
+        return np.where(sums(who, improvement * self.reports.counted) > _CLEAR, self.t, 1.0)
