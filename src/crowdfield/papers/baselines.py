@@ -9,7 +9,7 @@ from crowdfield.api.fit import fit
 from crowdfield.arrays import Floats
 from crowdfield.errors import InputError
 
-_RAYKAR_STEPS = 50
+_RAYKAR_STEPS = 50  # of alternating between the regression and the precisions
 
 
 def require_scikit_learn() -> None:
@@ -43,7 +43,11 @@ def gpr(features: pd.DataFrame, target: Floats, new: pd.DataFrame) -> Floats:
 
 
 def raykar(features: pd.DataFrame, answers: pd.DataFrame, new: pd.DataFrame) -> Floats:
-    """A linear regression that each observer reports with a precision of its own, all learned."""
+    """Raykar's model, in which observer j answers y_ij ~ N(w' x_i, 1 / precision_j) for item i.
+
+    w is fitted to the answers' precision-weighted mean, and each precision to its observer's
+    residuals, in turn. `answers` has a row for each item and a column for each observer.
+    """
     known, asked = (np.column_stack([np.ones(len(x)), x]) for x in _standardised(features, new))
     solve = np.linalg.pinv(known)
     y = answers.to_numpy()

@@ -9,7 +9,7 @@ from scipy import stats
 
 from crowdfield.arrays import Floats
 
-LIES = ("per report", "per user")
+LIES = ("per report", "per user")  # how often an untrustworthy user's error w is drawn
 PLANT = np.array([141.0, 37.4])  # longitude and latitude of the source
 _USERS = 20
 # Towns along an arc of Japan's size, with the share of the crowd that lives around each.
@@ -18,8 +18,8 @@ _TOWNS = np.array(
      [140.7, 38.5], [140.7, 40.4], [142.2, 43.3]]
 )  # fmt: skip
 _CROWDING = np.array([0.05, 0.04, 0.1, 0.08, 0.38, 0.2, 0.08, 0.04, 0.03])
-_TOWN_SD = 0.45  # degrees
-_COAST_SD = 0.3  # degrees
+_TOWN_SD = 0.45  # degrees, of a counter's place about its town
+_COAST_SD = 0.3  # degrees, of a reference station's place about the arc
 _DEGREE_KM = np.array([88.0, 111.0])  # east and north, at the source
 
 
@@ -55,6 +55,7 @@ def dose_rate(places: pd.DataFrame) -> Floats:
     def patch(
         height: float, centre: tuple[int, int], angle: float, axes: tuple[int, int]
     ) -> Floats:
+        """An elliptical Gaussian bump. `centre` and `axes` are in km, and `angle` in degrees."""
         rotated = np.exp(-1j * np.radians(angle)) * ((km - centre) @ np.array([1, 1j]))
         return height * np.exp(-((rotated.real / axes[0]) ** 2 + (rotated.imag / axes[1]) ** 2) / 2)
 

@@ -18,7 +18,7 @@ def quiet(text: str) -> None:
 
 
 def begin(out: Path, runs: int, seed: int) -> None:
-    """Check what can be checked before minutes are spent."""
+    """Check the arguments and make the folder, before minutes are spent on an experiment."""
     if runs < 1 or seed < 0:
         raise InputError(f"runs must be 1 or more and seed 0 or more, not {runs} and {seed}.")
     try:
@@ -52,6 +52,7 @@ def mane_and_pcc(predicted: Floats, truth: Floats) -> dict[str, float]:
 
 
 def unit(values: Floats) -> Floats:
+    """The values, scaled to run from 0 to 1."""
     return (values - values.min()) / (np.ptp(values) or 1.0)
 
 
@@ -60,6 +61,7 @@ def plus_minus(centre: pd.DataFrame, spread: pd.DataFrame) -> pd.DataFrame:
 
 
 def publish(out: Path, sections: list[str]) -> str:
+    """Write the sections to `comparison.txt`, and return its text."""
     text = "\n\n".join(sections) + "\n"
     (out / "comparison.txt").write_text(text, encoding="utf-8")
     return text

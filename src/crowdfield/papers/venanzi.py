@@ -24,10 +24,11 @@ _MODELS = {
 _BENCHMARKS = ["Standard GP", "HGP"]
 _OURS = "Trust HGP"
 _ORACLE = "Optimal HGP"
-_PERCENTS = range(0, 70, 10)
-_SHOWN_PERCENT = 30
+_PERCENTS = range(0, 70, 10)  # of users who are untrustworthy
+_SHOWN_PERCENT = 30  # in the figure of one crowd
 _GRID = pd.DataFrame({"at": (np.arange(100) + 0.5) / 100})
-_SUBSAMPLE = 0.8
+_SUBSAMPLE = 0.8  # the share of the sensors in each trial of the radiation study
+# The paper's figures, in the order of `_MODELS`.
 _TABLE_1 = {
     "paper RMSE": ["30.80 ± 0.30", "64.13 ± 0.99", "26.74 ± 0.27"],
     "paper NCRPS": ["-64.34 ± 0.04", "-9.31 ± 0.12", "-7.14 ± 0.08"],
@@ -61,15 +62,18 @@ def _fit(readings: pd.DataFrame, method: str, **roles: Any) -> Fit:
 
 
 def _curves(readings: pd.DataFrame, methods: list[str]) -> dict[str, pd.DataFrame]:
-    def fit(method: str) -> Fit:
+    """Each method's prediction on the grid."""
+
+    def fitted(method: str) -> Fit:
         if method == _ORACLE:  # t = 0 for the liars, and 1 for the rest
             return _fit(readings[~readings["liar"]], "HGP", features=["at"])
         return _fit(readings, method, features=["at"])
 
-    return {method: fit(method).predict(_GRID) for method in methods}
+    return {method: fitted(method).predict(_GRID) for method in methods}
 
 
 def _synthetic_study(out: Path, runs: int, seed: int, progress: Progress) -> list[str]:
+    """Score each method on a known curve, as the share of untrustworthy users grows."""
     rows = []
     for run, percent in product(range(runs), _PERCENTS):
         progress(f"Synthetic study, run {run + 1} of {runs}")
@@ -77,8 +81,10 @@ def _synthetic_study(out: Path, runs: int, seed: int, progress: Progress) -> lis
         for lie in crowds.LIES:
             crowd = crowds.beta_crowd(np.random.default_rng([seed, run]), percent / 100, lie)
             # The kind of lie changes nothing for the oracle, or when nobody lies.
-            stale = [*_MODELS, _ORACLE] if not curves else list(_MODELS) if percent else []
-            curves |= _curves(crowd.readings, stale)
+            if not curves:
+                curves = _curves(crowd.readings, [*_MODELS, _ORACLE])
+            elif percent:
+                curves |= _curves(crowd.readings, list(_MODELS))
             truth = crowd.curve(_GRID["at"].to_numpy())
             case = {"w": lie, "untrustworthy %": percent, "run": run}
             rows += [case | {"method": m} | rmse_and_ncrps(c, truth) for m, c in curves.items()]
@@ -87,7 +93,11 @@ def _synthetic_study(out: Path, runs: int, seed: int, progress: Progress) -> lis
     scores = pd.DataFrame(rows)
     scores.to_csv(out / "synthetic.csv", index=False)
     figures.robustness(out / "robustness.png", scores)
+    return _synthetic_summary(scores, runs)
 
+
+def _synthetic_summary(scores: pd.DataFrame, runs: int) -> list[str]:
+    """The mean scores, and the paper's three claims beside our figures for them."""
     means = scores.pivot_table(["RMSE", "NCRPS"], ["w", "untrustworthy %"], "method", sort=False)
     claims = {"paper": ["34%", "70%", "25%"]}
     for lie in crowds.LIES:
@@ -121,6 +131,7 @@ def _radiation_study(
     rng: np.random.Generator,
     progress: Progress,
 ) -> list[str]:
+    """Score each method on samples of the crowd. The truth is a GP of the reference network."""
     progress("Radiation study, the whole networks")
     official = _fit(reference, "Standard GP")
     trusting = _fit(crowd, _OURS)

@@ -14,6 +14,7 @@ from crowdfield.papers.scores import Progress, begin, mane_and_pcc, plus_minus, 
 
 _MODELS = ("LOB", "NLOB")
 _SINE_ITEMS = 30
+# The paper's Table 1, and the methods in its columns.
 _COLUMNS = ("SVR/GPR", "SVR/GPR-AVG", "Raykar", "LOB", "NLOB", "LOB responses", "NLOB responses")
 _TABLE_1 = {
     ("AUTO", "MANE"): (0.19, 0.21, 0.25, 0.26, 0.20, 0.26, 0.25),
@@ -82,14 +83,16 @@ class Trial:
         truths["Raykar"] = baselines.raykar(features, answers, new)
         readings = answers.reset_index(names="item").melt("item", var_name="observer")
         readings = readings.join(features.reset_index(drop=True), on="item")
+        fits = {}
         responses = {}
         for name in _MODELS:
             fitted = fit(readings, model=name.lower(), features=list(features))
+            fits[name] = fitted
             truths[name] = fitted.predict(new)["mean"].to_numpy()
             responses[name] = pd.DataFrame(
                 {who: fitted.predict(new, observer=who)["mean"].to_numpy() for who in answers}
             )
-        return cls(truths, responses, fitted)
+        return cls(truths, responses, fits["NLOB"])
 
     def scores(self, truth: Floats, answers: pd.DataFrame) -> pd.DataFrame:
         found = {name: mane_and_pcc(predicted, truth) for name, predicted in self.truths.items()}
@@ -108,7 +111,9 @@ def _sine_study(out: Path, runs: int, seed: int, progress: Progress) -> list[str
         rng = np.random.default_rng([seed, run])
         known = pd.DataFrame({"at": rng.uniform(0, 2 * np.pi, _SINE_ITEMS)})
         truth = raters.sine(known["at"].to_numpy())
-        panel = raters.random_raters(rng, np.r_[truth, wanted], 4, 1, bends=4, noise=0.1)
+        panel = raters.random_raters(
+            rng, np.r_[truth, wanted], count=4, adversaries=1, bends=4, noise=0.1
+        )
         answers = raters.responses(rng, panel, truth)
         trial = Trial.run(known, truth, answers, grid)
         found[run] = trial.scores(wanted, raters.responses(rng, panel, wanted))
@@ -129,6 +134,7 @@ def _sine_study(out: Path, runs: int, seed: int, progress: Progress) -> list[str
 def _folds(
     name: str, table: pd.DataFrame, rows: int, folds: int, seed: int, progress: Progress
 ) -> pd.DataFrame:
+    """Each method's cross-validated scores on one data set, with new observers in each fold."""
     rng = np.random.default_rng([seed, list(uci.SOURCES).index(name)])
     table = table.sample(min(rows, len(table)), random_state=rng)
     features = table.iloc[:, :-1]
@@ -137,7 +143,7 @@ def _folds(
     for fold, held in enumerate(np.array_split(np.arange(len(table)), folds)):
         progress(f"{name}, fold {fold + 1} of {folds}")
         kept = np.delete(np.arange(len(table)), held)
-        panel = raters.random_raters(rng, truth, 20, 6, bends=2, noise=0.2)
+        panel = raters.random_raters(rng, truth, count=20, adversaries=6, bends=2, noise=0.2)
         answers = raters.responses(rng, panel, truth[kept])
         trial = Trial.run(features.iloc[kept], truth[kept], answers, features.iloc[held])
         found[fold] = trial.scores(truth[held], raters.responses(rng, panel, truth[held]))
@@ -151,6 +157,7 @@ def _summary(scores: pd.DataFrame) -> pd.DataFrame:
 
 def _beside_the_paper(name: str, scores: pd.DataFrame) -> str:
     table = _summary(scores)
+    # The paper has one column for SVR and GPR, and one for SVR-AVG and GPR-AVG.
     columns = [f"SVR/GPR{m[3:]}" if m.startswith(("SVR", "GPR")) else m for m in table.index]
     for measure in ("MANE", "PCC"):
         printed = dict(zip(_COLUMNS, _TABLE_1[name, measure], strict=True))
