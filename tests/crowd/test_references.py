@@ -182,3 +182,14 @@ def test_raw_signals_in_another_unit_are_calibrated(factor):
     fit = crowdfield.fit(table, reference=monitor(np.arange(100), truth[:100]))
     found = fit.predict(table[100:150])
     assert rms(found["mean"] - truth[100:]) < 0.3 and found["sd"].mean() < 1
+
+
+def test_the_readings_sds_are_on_the_references_scale():
+    table, truth = crowds.network(sensors=14, hours=48)
+    monitors = crowds.monitors(truth, 48)
+    plain, tenfold = (
+        crowdfield.fit(table, reference=reference, transform="linear").readings
+        for reference in (monitors, monitors.assign(value=10 * monitors["value"]))
+    )
+    for name in ("expected_sd", "corrected_sd"):
+        assert (tenfold[name] / plain[name]).median() == pytest.approx(10, rel=0.1)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from crowdfield.arrays import Floats
 from crowdfield.figures import figure
 from crowdfield.gp.posterior import Posterior
 from crowdfield.gp.transforms import Transform
@@ -102,22 +103,19 @@ def reading_table(
     calibrated: Calibrated | None,
 ) -> pd.DataFrame:
     """`Result.readings`, in the user's units."""
-    expected = readings.loo.mean
-    variance = readings.loo.variance
-    # The corrected value, and one sd below and above it.
-    corrected = readings.recovered(data.y) + np.outer([0, -1, 1], np.sqrt(readings.variance))
-    if calibrated is not None:
-        conditions = calibrated.conditions(data.points)[data.site]
-        expected = calibrated.correction(expected, conditions)
-        corrected = np.array([calibrated.correction(each, conditions) for each in corrected])
-    columns = {
-        "expected": transform.back(expected),
-        "expected_sd": np.sqrt(variance) * transform.slope(expected),
-        "corrected": transform.back(corrected[0]),
-        "corrected_sd": np.abs(corrected[2] - corrected[1]) / 2 * transform.slope(corrected[0]),
-        "weight": readings.weight,
-    }
-    table = pd.DataFrame(columns, index=data.row)
+    conditions = calibrated.conditions(data.points)[data.site] if calibrated else None
+
+    def columns(name: str, mean: Floats, variance: Floats) -> dict[str, Floats]:
+        sd = np.sqrt(variance)
+        if calibrated is not None:
+            ends = (mean - sd, mean, mean + sd)
+            low, mean, high = (calibrated.correction(each, conditions) for each in ends)
+            sd = np.abs(high - low) / 2
+        return {name: transform.back(mean), f"{name}_sd": sd * transform.slope(mean)}
+
+    expected = columns("expected", readings.loo.mean, readings.loo.variance)
+    corrected = columns("corrected", readings.recovered(data.y), readings.variance)
+    table = pd.DataFrame(expected | corrected | {"weight": readings.weight}, index=data.row)
     if readings.witnessed is not None:
         table["witnessed"] = readings.witnessed
     return table.sort_index()
