@@ -211,3 +211,10 @@ def test_a_pipe_gets_utf_8_whatever_the_locale(run):
     environment = os.environ | {"PYTHONIOENCODING": "cp1252"}
     printed, _ = start("predict out a.csv", stdout=subprocess.PIPE, env=environment).communicate()
     assert {"Zoë", "李"} <= set(printed.decode("utf-8").split('"'))
+
+
+def test_a_map_that_serves_as_a_background_is_not_replaced(run, mapped):
+    before = Path("out/map.tif").read_bytes()
+    crowds.snapshot()[0].to_csv("more.csv", index=False)
+    assert "map.tif is an input" in run(f"fit more.csv {SMALL} --background out/map.tif -o out")
+    assert Path("out/map.tif").read_bytes() == before

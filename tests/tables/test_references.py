@@ -119,3 +119,21 @@ def test_lookalike_ids_get_a_warning(twin):
     [old] = prepare(table[:2])
     assert not old.warnings
     assert combine(old, prepare_more(table[2:], old.roles)).warnings == together.warnings
+
+
+@pytest.mark.parametrize("saved", [False, True])
+def test_a_declared_decimal_comma_holds_for_a_references_sd_and_for_where(roles, tmp_path, saved):
+    rows = {"time": ["2024-03-31", "2024-04-01"], "sd": ["1,250", "2,500"]}
+    data = pd.DataFrame(ROW | rows)
+    if saved:
+        data.to_csv(data := tmp_path / "official.csv", sep=";", index=False)
+    used = prepare_reference(data, roles, decimal=",", where="sd<2").used
+    assert used["sd"].tolist() == [1.25]
+
+
+def test_an_update_says_that_it_set_aside_an_unset_clock(base):
+    [old] = prepare(base)
+    new = base[:1].assign(time=pd.Timestamp("1970-01-01", tz="UTC"))
+    both = combine(old, prepare_more(new, old.roles))
+    assert len(both.used) == len(old.used)
+    assert both.notes[-1] == "Set aside 1 new row whose clock was not set."

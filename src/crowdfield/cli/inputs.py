@@ -10,7 +10,7 @@ from crowdfield.errors import InputError
 from crowdfield.tables.formats.archives import paths_at
 from crowdfield.tables.results import results_among
 
-_FILE_KEYWORDS = ("reference", "stations", "items", "candidates", "outline")
+_FILE_KEYWORDS = ("reference", "stations", "items", "candidates", "outline", "background")
 
 
 class Inputs:

@@ -170,6 +170,8 @@ def combine(old: Readings, new: Readings) -> Readings:
     notes = list(dict.fromkeys([*old.notes, *new.notes]))
     if repeated.any():
         notes.append(f"Set aside {count(repeated.sum(), 'new row')} that had been sent before.")
+    if unset.any():
+        notes.append(f"Set aside {count(unset.sum(), 'new row')} whose clock was not set.")
     used = drop_unused_ids(used[~(repeated | unset)])
     warnings = old.warnings + new.warnings
     if old.roles.rated:

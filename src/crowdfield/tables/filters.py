@@ -55,7 +55,7 @@ def keep_where(source: Source, options: Options) -> None:
     """Keep only the rows that meet every condition in `where`."""
     for name, relation, wanted in _conditions(options.where):
         column = source.table[columns.find(source.columns, name, "where")]
-        keep = _compare(column, relation, wanted, options)
+        keep = _compare(column, relation, wanted, source.decimal(options), options.dayfirst)
         test = f"{name} {relation} {listing(wanted)}"
         if not keep.any():
             raise InputError(
@@ -82,13 +82,15 @@ def _conditions(where: Any) -> list[tuple[str, str, list[Any]]]:
     return conditions
 
 
-def _compare(column: pd.Series, relation: str, wanted: list[Any], options: Options) -> Flags:
+def _compare(
+    column: pd.Series, relation: str, wanted: list[Any], decimal: str | None, dayfirst: bool | None
+) -> Flags:
     targets = pd.Series([spell(target) for target in wanted], dtype=object, name="where")
     cells: Any
     if pd.api.types.is_datetime64_any_dtype(column):
-        cells, bounds = (to_utc(read_stamps(c, options.dayfirst), "UTC") for c in (column, targets))
+        cells, bounds = (to_utc(read_stamps(c, dayfirst), "UTC") for c in (column, targets))
     elif relation in ORDERS or column.dtype.kind in "iuf":
-        cells, bounds = pd.Index(as_numbers(column)), pd.Index(as_numbers(targets, "."))
+        cells, bounds = pd.Index(as_numbers(column, decimal)), pd.Index(as_numbers(targets, "."))
     else:
         cells, bounds = as_text(column).str.lower(), pd.Index(targets.str.lower())
     if relation not in ORDERS:

@@ -28,8 +28,7 @@ class Parser:
         self.source = source
         self.table = source.table
         self.reject = reject
-        # Reading a file has already turned the user's decimal mark into a point.
-        self.decimal = "." if source.from_files and options.decimal else options.decimal
+        self.decimal = source.decimal(options)
         self.dayfirst = options.dayfirst
         self.notes: list[str] = []
         self.warnings: list[str] = []

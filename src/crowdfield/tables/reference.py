@@ -26,7 +26,7 @@ from crowdfield.tables.numbers import as_numbers, is_blank
 from crowdfield.tables.quantities import NO_MEANS, USUAL_UNITS, comparable
 from crowdfield.tables.readings import DURATION, Criterion, Readings, Roles
 from crowdfield.tables.roles import RoleAssigner
-from crowdfield.tables.source import Source
+from crowdfield.tables.source import Options, Source
 
 SHORT_DURATION = 60  # a bare duration up to this may well be in minutes, hours or days
 
@@ -48,7 +48,8 @@ def prepare_reference(data: Any, roles: Roles, **reading: Any) -> Readings:
         assigner = RoleAssigner(source)
         own = _own_roles(assigner, roles, criterion, options.labels)
         readings = check(source, own, options, assigner.notes(), target=roles, bounds=False)
-        readings = _with_sd(_with_durations(readings, source, assigner), source, assigner)
+        readings = _with_durations(readings, source, assigner)
+        readings = _with_sd(readings, source, assigner, options)
     except InputError as error:
         raise type(error)(f"In the reference: {error}") from None
     used = readings.used
@@ -140,11 +141,14 @@ def _with_durations(readings: Readings, source: Source, assigner: RoleAssigner) 
     return _stated(readings, DURATION, column, seconds, "a duration such as 1h or P1D")
 
 
-def _with_sd(readings: Readings, source: Source, assigner: RoleAssigner) -> Readings:
+def _with_sd(
+    readings: Readings, source: Source, assigner: RoleAssigner, options: Options
+) -> Readings:
     if (name := assigner.one("sd")) is None:
         return readings
     column = source.table[name].iloc[readings.used.index]
-    return _stated(readings, "sd", column, as_numbers(column), "a standard deviation")
+    numbers = as_numbers(column, source.decimal(options))
+    return _stated(readings, "sd", column, numbers, "a standard deviation")
 
 
 def _stated(

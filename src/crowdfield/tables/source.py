@@ -66,6 +66,10 @@ class Source:
     def columns(self) -> list[str]:
         return self.table.columns.tolist()
 
+    def decimal(self, options: Options) -> str | None:
+        """The mark in the cells. Reading a file has already turned the user's into a point."""
+        return "." if self.from_files and options.decimal else options.decimal
+
     def unit(self, column: str) -> str | None:
         return self.units.get(column) or units.in_heading(column)
 
