@@ -8,13 +8,14 @@ import numba
 from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-# Sums may be reordered and fused, but infinities and NaN keep their meaning.
-_FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
 
 
 def compiled(function: Function) -> Function:
-    """Compile a function that releases the interpreter's lock, so that threads can share it."""
-    options: dict[str, Any] = {"nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy"}
+    """Compile a function that releases the interpreter's lock, so that threads can share it.
+
+    With fast math, a run that compiles would round otherwise than one that reads the cache.
+    """
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
     try:
         return cast(Function, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # neither the installation nor the user's cache folder can be written
