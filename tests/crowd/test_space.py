@@ -241,3 +241,12 @@ def test_neighbours_who_agree_on_a_release_are_believed_and_a_lone_one_is_not(wi
         assert release > 120 and (fit.observers["verdict"][:witnesses] != "biased").all()
     else:
         assert release > 120 or "local event" in " ".join(fit.summary["warnings"])
+
+
+def test_a_condition_does_not_make_a_snapshots_gains_seem_known():
+    table = crowds.snapshot()[0]
+    table["rh"] = np.random.default_rng(0).uniform(20, 90, len(table))
+    plain, humid = (crowdfield.fit(table, conditions=c).observers for c in (None, ["rh"]))
+    ends = ["gain_lower", "gain_upper"]
+    np.testing.assert_allclose(humid[ends], plain[ends])
+    assert (humid["gain_upper"] - humid["gain_lower"] > 0.1).all()

@@ -126,11 +126,12 @@ def _posterior_of_some(
     noisy = regression.levels > _NOISY * typical + hyper.loo_variance
     likelihood = mean.level_probabilities / level_prior
     group_bias = regression.centre[design.bias]
+    gain_variance = np.maximum(mean.gain_square - mean.coefficients[design.gain] ** 2, 0)
     return {
         "coefficients": mean.coefficients.T,
         "bias": mean.bias + group_bias,
         "bias_variance": np.maximum(mean.bias_square - mean.bias**2, 0),
-        "gain_variance": np.maximum(mean.gain_square - mean.coefficients[design.gain] ** 2, 0),
+        "gain_variance": gain_variance * design.has_gain,
         "noise": noise,
         "offset": mean.offset + group_bias,
         "offset_variance": mean.offset_variance,
@@ -215,7 +216,7 @@ def _given_shape(
     design = hyper.design
     # A slab's mean is relative to the group's gain: an inverted member mirrors its own group.
     prior_mean = regression.centre.copy()
-    prior_mean[design.shape] += shape.mean[:, None] * (1 + regression.centre[design.gain])
+    prior_mean[design.shape] += shape.mean[:, None] * design.gains(regression.centre.T)
     triangle = _eliminate(regression, prior_mean, shape.sd, design)
     pivot, right_side = triangle.rows[-1]
     flat_variance = 1 / pivot
