@@ -55,7 +55,7 @@ FLAGS = {
     "update": f"out scheduler json quiet reference labels {READ} {DRAWING} {PAGE} forget",
     "check": "out json",
     "calibrate": f"out every pollutant json quiet {FIT} criterion labels {READ}",
-    "correct": f"out json level labels {READ}",
+    "correct": f"out json level labels {READ} forget",
     "predict": "out json level above observer sheet decimal dayfirst encoding forget",
     "map": f"out output json time {DRAWING} level crs forget",
     "average": "out json time hours above raster level forget",

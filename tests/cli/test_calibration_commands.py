@@ -18,3 +18,14 @@ def test_calibrate_update_and_correct(run):
     assert corrected.groupby("time")["mean"].std().mean() < 0.7 and "pm25" in corrected
     assert "is an input" in run("correct out deployed.csv -o deployed.csv", status=2)
     assert "performance.png" in run("update out deployed.csv")
+
+
+def test_correct_says_that_it_keeps_the_fits_filter_and_can_forget_it(run, caplog):
+    example_files.write_all(Path())
+    run("calibrate colocated.csv --value pm25 --reference monitor.csv --where humidity<80 -o out")
+    deployed = pd.read_csv("deployed.csv")
+    run("correct out deployed.csv --forget where -o all.csv")
+    assert len(pd.read_csv("all.csv")) == len(deployed) and "left out" not in caplog.text
+    run("correct out deployed.csv -o some.csv")
+    assert len(pd.read_csv("some.csv")) == (deployed["humidity"] < 80).sum() < len(deployed)
+    assert "--forget where" in caplog.text

@@ -1,5 +1,6 @@
 """`Fit`: what a user holds. Each method hands its job to a file of its own."""
 
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from os import PathLike
@@ -162,6 +163,11 @@ class Fit:
 
         if unknown := set(reading) - set(READER_OPTIONS):
             raise TypeError(f"correct() got an unexpected keyword argument {min(unknown)!r}")
+        if self._recipe.reading.get("where") and "where" not in reading:
+            logging.getLogger("crowdfield").warning(
+                "Rows that fail the fit's where= are left out. To keep them, pass where=None "
+                "(--forget where)."
+            )
 
         def table(output: Output) -> pd.DataFrame:
             given, found = correct(output, readings, level, self._recipe.reading | reading)

@@ -44,9 +44,14 @@ def calibrate(
     fits.fit_to_folder(files, out, keywords, writing, None, as_json, quiet)
 
 
-@with_flags(keywords=(flags.LEVEL, *flags.READING))
+@with_flags(keywords=(flags.LEVEL, *flags.READING), saved=(flags.FORGET,))
 def correct(
-    model: Saved, files: Files, keywords: Keywords, out: Table = None, as_json: Json = False
+    model: Saved,
+    files: Files,
+    keywords: Keywords,
+    saved: Keywords,
+    out: Table = None,
+    as_json: Json = False,
 ) -> None:
     """Apply each sensor's equation to later readings.
 
@@ -58,6 +63,7 @@ def correct(
     from crowdfield.cli.output import show_table
     from crowdfield.cli.saved import SavedFit
 
-    source = SavedFit(model)
+    source = SavedFit(model, **saved)
+    keywords = source.options(keywords, flags.PARSING)
     table = source.fit._corrected(files, with_input=True, **keywords)
     show_table(table, out, as_json, Inputs(source.file, files, keywords), source.fit)
