@@ -21,6 +21,7 @@ from crowdfield.observers.fault_table import lasting_faults
 from crowdfield.progress import Announce
 from crowdfield.threads import one_blas_thread
 
+NO_REFERENCE = "With no reference, an error that the whole crowd shares cannot be seen."
 _BELIEVED = 0.1  # the weight above which a reading may set the transform's ceiling
 
 
@@ -59,10 +60,7 @@ def conclude(
         whose = (
             "a typical rater" if data.space.rated else "the largest group of observers who agree"
         )
-        summary["notes"].append(
-            "With no reference, an error that the whole crowd shares cannot be seen. The scale is "
-            f"that of {whose}."
-        )
+        summary["notes"].append(f"{NO_REFERENCE} The scale is that of {whose}.")
 
     if data.group_ids[0] is not None:
         observers.insert(0, "group", data.group_ids[data.group])

@@ -25,6 +25,7 @@ from crowdfield.gp.ordinal import Ordinal
 from crowdfield.gp.posterior import Posterior
 from crowdfield.gp.transforms import Transform
 from crowdfield.inference.anchored import Anchored, AnchoredResponses, GoldCurve, estimates
+from crowdfield.inference.conclusion import NO_REFERENCE
 from crowdfield.inference.descriptions import calibration_line
 from crowdfield.inference.grading import Grading
 from crowdfield.inference.result import Result
@@ -129,7 +130,7 @@ def _summary(
         "calibration": calibration_line(levels, _moved(curve, levels)),
         "error that all raters share": f"sd {figure(shared)}",
     }
-    notes = [note for note in summary["notes"] if not note.startswith("With no reference")]
+    notes = [note for note in summary["notes"] if not note.startswith(NO_REFERENCE)]
     notes.append("Bias and gain are against the gold items, which also adjust the raters' weights.")
     if gold.unmatched:
         notes.append(f"{gold.unmatched:,} reference rows have no crowd readings to compare with.")

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from crowdfield.arrays import Flags, Ints, means, robust_sd, spaced
-from crowdfield.inference.network import Network
+from crowdfield.inference.records import NetworkRecords
 from crowdfield.inference.result import Result
 from crowdfield.observers.base import Records
 from crowdfield.observers.causes import HIGH_SUN, Cause, cause_of, sunlit
@@ -72,7 +72,7 @@ def with_health(
     """
     result = replace(result, observers=result.observers.assign(cause=""))
     if (clock := result.space.clock) is not None:
-        network = Network(result, used, roles, clock)
+        network = NetworkRecords(result, used, roles, clock)
         if network.follows_sun:
             result = _with_sunlit(network, records, tolerance)
         result = _with_causes(result, _causes(network))
@@ -116,14 +116,14 @@ def with_news(result: Result, earlier: Result) -> Result:
     return replace(result, summary=result.summary | {"notes": news + result.summary["notes"]})
 
 
-def _causes(network: Network) -> dict[int, Cause]:
+def _causes(network: NetworkRecords) -> dict[int, Cause]:
     """Of the faults that the model found, by the observer's position."""
     faulty = np.flatnonzero(~network.result.observers["verdict"].isin(NO_FAULT))
     records = ((position, network.record(position)) for position in faulty.tolist())
     return {j: cause for j, record in records if record and (cause := cause_of(record))}
 
 
-def _with_sunlit(network: Network, records: Records, tolerance: Tolerance | None) -> Result:
+def _with_sunlit(network: NetworkRecords, records: Records, tolerance: Tolerance | None) -> Result:
     """The result with a fault for each observer that is `ok` overall, but far off in the sun.
 
     Sunny hours can be so few that the model sets them aside as spikes.
@@ -162,7 +162,7 @@ def _with_sunlit(network: Network, records: Records, tolerance: Tolerance | None
     return replace(result, observers=table, faults=faults)
 
 
-def _usual_in_sunshine(network: Network, positions: Ints) -> float:
+def _usual_in_sunshine(network: NetworkRecords, positions: Ints) -> float:
     """The robust sd of these observers' varying errors under a high sun, when they are widest."""
     records = map(network.record, positions[spaced(len(positions), _SAMPLED)].tolist())
     errors = [

@@ -9,12 +9,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
 from crowdfield.arrays import Floats, Ints, means
+from crowdfield.observers.verdicts import Z95
 
 RELIABILITIES = (0.7, 0.8, 0.9, 0.95)  # the customary targets
-_Z = float(ndtri(0.975))
 _MARGINS = 4  # how many margins of error are listed
 
 
@@ -42,8 +41,8 @@ def agreement(used: pd.DataFrame) -> dict[str, Any] | None:
             for target in RELIABILITIES
         ],
         "ratings_for_margin": [
-            {"margin": margin, "ratings": math.ceil(within * (_Z / margin) ** 2)}
-            for margin in _round_margins(_Z * math.sqrt(within))
+            {"margin": margin, "ratings": math.ceil(within * (Z95 / margin) ** 2)}
+            for margin in _round_margins(Z95 * math.sqrt(within))
         ],
     }
 

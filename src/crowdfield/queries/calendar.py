@@ -10,16 +10,15 @@ import pandas as pd
 
 from crowdfield.arrays import Flags, Floats, sums
 from crowdfield.errors import InputError
-from crowdfield.gp.clock import Clock, duration
+from crowdfield.gp.clock import MONTH, Clock, duration
 from crowdfield.inference.result import Result
 from crowdfield.queries import periods
 from crowdfield.tables import limits
 from crowdfield.tables.durations import CALENDAR, COUNTED, DAY, HOUR, SECONDS
 from crowdfield.tables.messages import quote
 
-_MONTH = 365.25 / 12 * DAY
-_SECONDS_IN = {"seconds": 1.0, "days": DAY, "weeks": 7 * DAY, "months": _MONTH}
-_LONGEST = 100 * 12 * _MONTH
+_SECONDS_IN = {"seconds": 1.0, "days": DAY, "weeks": 7 * DAY, "months": MONTH}
+_LONGEST = 100 * 12 * MONTH
 _SLACK = 1.05  # a month may be this much shorter than the step of monthly readings
 
 

@@ -23,7 +23,7 @@ _NEAR = 0.25  # the share of places that are too near to tell from an observer's
 _MOSTLY = 0.8  # the share of a record's steps that another place must have, to be compared with it
 
 
-class Network:
+class NetworkRecords:
     """Readings over time, with what the others imply for each."""
 
     def __init__(self, result: Result, used: pd.DataFrame, roles: Roles, clock: Clock) -> None:
