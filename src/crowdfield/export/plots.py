@@ -21,6 +21,7 @@ from crowdfield.export.colours import BLANK, COLOUR_MAPS, INK, LINES
 from crowdfield.export.findings import label as id_text
 from crowdfield.export.grids import Grid, masked
 from crowdfield.export.outlines import coast
+from crowdfield.export.time_label import TimeLabel
 
 _MOST_NAMED_ITEMS = 40
 _LINE_LENGTH = 80  # characters, in a heading
@@ -90,10 +91,10 @@ def draw_map(axes: Axes, dataset: xr.Dataset, layer: str, places: Floats) -> Non
     draw_layer(axes, one_time(dataset), layer)
     axes.plot(*places.T, ".", color=INK, markersize=7, markeredgecolor="white", markeredgewidth=0.4)
     heading = dataset.attrs["title"] if layer == "mean" else dataset[layer].attrs["long_name"]
-    when = dataset.attrs["time_label"].partition(";")[0]  # without what was sampled
+    when = TimeLabel.of(dataset.attrs)._replace(sampled="")
     if layer.startswith("exceedances"):
-        when = when.partition(", ")[2]  # the span alone, since a count is no mean
-    _heading(axes, heading, when)
+        when = when._replace(mean_of="")  # a count is no mean
+    _heading(axes, heading, str(when))
 
 
 def draw_series(

@@ -23,5 +23,5 @@ def average(output: Output, areas: Any, question: Question) -> pd.DataFrame:
     means = exact_means(result, Blocks.crossed(result.space, where.spots, [when.steps]))
     table = pd.DataFrame(means.columns(question.level, question.above), where.names)
     table["support"] = where.support
-    table.attrs["time_label"] = when.label
+    table.attrs["time_label"] = str(when.label)
     return table

@@ -66,7 +66,7 @@ def make_map(
     clock = result.space.clock
     if len(when.steps) > 1 and not when.separate:
         estimate, shortcuts = _over_period(output, ground, grid, when.steps)
-        time_label += shortcuts
+        time_label = time_label._replace(sampled=shortcuts)
         frames = 1
     else:
         estimate = _at_steps(result, when.steps, least_support)
@@ -86,7 +86,7 @@ def make_map(
         value=output.roles.value,
         title=label.title,
         times=times,
-        time_label=time_label,
+        time_label=str(time_label),
         above=above,
     )
     dataset.attrs["title"] = label.title
@@ -182,7 +182,7 @@ def _over_period(
     shortcuts = [f"at {len(sampled)} of the steps"] if len(sampled) < len(period) else []
     if lattice.is_coarser:
         shortcuts.append(str(lattice))
-    return estimate, f"; sampled {' '.join(shortcuts)}" if shortcuts else ""
+    return estimate, " ".join(shortcuts)
 
 
 def _typical_steps(result: Result, nodes: Floats, steps: Floats, count: int) -> Floats:

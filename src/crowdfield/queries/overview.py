@@ -11,6 +11,7 @@ from crowdfield.arrays import Floats, evenly, halton, spaced
 from crowdfield.export import geography
 from crowdfield.export.grids import MIN_SUPPORT, Grid, masked, north_up
 from crowdfield.export.report.contents import Count, Limit, Peaks, Timeline
+from crowdfield.export.time_label import TimeLabel
 from crowdfield.gp.clock import duration
 from crowdfield.inference.output import Label, Output
 from crowdfield.queries import peaks
@@ -175,7 +176,8 @@ def _count(
         found = [
             Count(x, y, "in the worst place", every, times, lower, upper, int(stated["periods"]))
         ]
-        if "hours" in main.attrs["time_label"] or "observed" not in main.attrs["time_label"]:
+        when = TimeLabel.of(main.attrs)
+        if when.hours or not when.all_days:
             return found[0]  # of a part of the record, which is not counted again here
     elif overall.days is None or not overall.days["whole"].any():
         return None

@@ -8,6 +8,7 @@ import pandas as pd
 
 from crowdfield.arrays import Flags, Floats
 from crowdfield.errors import InputError
+from crowdfield.export.time_label import TimeLabel
 from crowdfield.gp.clock import DAY, Clock
 from crowdfield.inference.result import Result
 from crowdfield.tables import limits
@@ -22,7 +23,7 @@ class When:
     """Some steps, and words for them."""
 
     steps: Floats  # time coordinates; none if the fit has no time
-    label: str
+    label: TimeLabel
     separate: bool = False  # each step is wanted, and not their mean
     is_mean: bool = False  # the steps stand for a period, even if there is only one
 
@@ -36,7 +37,7 @@ def select(result: Result, time: Any, hours: Any) -> When:
                 "This fit does not change with time, so leave out time and hours. To map times, "
                 "fit a series with model='crowd'."
             )
-        return When(np.zeros(0), "")
+        return When(np.zeros(0), TimeLabel())
     period = _ends(time)
     several = period is None and pd.api.types.is_list_like(time)
     if time is None:
@@ -54,12 +55,12 @@ def select(result: Result, time: Any, hours: Any) -> When:
             "No step lies in that time. A period runs from its start until, but not including, "
             f"its end. The readings run from {_span(result.steps, clock)}."
         )
-    label = _span(steps, clock)
+    label = TimeLabel(_span(steps, clock))
     is_mean = time is None or period is not None
     if is_mean:
-        kept = "" if hours is None else f", hours {hours[0]:g} to {hours[1]:g}"
+        kept = "" if hours is None else f"{hours[0]:g} to {hours[1]:g}"
         noun = "observed step" if time is None else "step"
-        label = f"mean of {count(len(steps), noun)}, {label}{kept}"
+        label = label._replace(mean_of=count(len(steps), noun), hours=kept)
     return When(steps, label, separate=several, is_mean=is_mean)
 
 

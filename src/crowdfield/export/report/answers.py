@@ -10,6 +10,7 @@ import pandas as pd
 from crowdfield.export import findings
 from crowdfield.export.findings import figure, label
 from crowdfield.export.report.contents import Count, Limit, Peaks, Timeline
+from crowdfield.export.time_label import TimeLabel
 from crowdfield.tables.messages import count as counted
 
 if TYPE_CHECKING:
@@ -197,13 +198,14 @@ def ends_of_ranking(items: pd.DataFrame, unit: str) -> list[Answer]:
 
 def map_period(dataset: "xr.Dataset") -> str:
     """What time a map is about, such as "average of the whole period"; nothing if it has none."""
-    text = str(dataset.attrs.get("time_label", "")).partition(";")[0]  # without what was sampled
-    counted_steps, _, ends = text.partition(", ")
-    if not text.startswith("mean of"):
-        return text
-    if "observed" not in counted_steps:
-        return f"average from {ends}" if " to " in ends else f"average of {ends or 'the period'}"
-    return "average of the whole period" + "".join(ends.partition(", hours")[1:])
+    when = TimeLabel.of(dataset.attrs)
+    if not when.mean_of:
+        return when.span
+    hours = when.hours and f", hours {when.hours}"
+    if when.all_days:
+        return f"average of the whole period{hours}"
+    word = "from" if " to " in when.span else "of"
+    return f"average {word} {when.span or 'the period'}{hours}"
 
 
 def moment(time: pd.Timestamp, step: str) -> str:

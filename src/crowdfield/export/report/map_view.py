@@ -19,6 +19,7 @@ from crowdfield.export.report import backdrop, privacy
 from crowdfield.export.report.answers import map_period
 from crowdfield.export.report.contents import Limit, Peaks
 from crowdfield.export.report.payload import evenly, numbers, stamps
+from crowdfield.export.time_label import TimeLabel
 from crowdfield.tables.messages import count as counted
 
 _MOST_CELLS = 160_000  # in the main map
@@ -77,9 +78,8 @@ class MapView:
         dataset = north_up(dataset)
         timed = "time" in dataset.dims
         dataset = self._fit_on_page(dataset if timed else dataset.expand_dims("time"), timed)
-        _, _, sampled = str(dataset.attrs.get("time_label", "")).partition("; ")
-        if sampled:
-            self._thinned.append(f"The mean over the period is approximate: it was {sampled}.")
+        if how := TimeLabel.of(dataset.attrs).sampled:
+            self._thinned.append(f"The mean over the period is approximate: it was sampled {how}.")
         return _cells(dataset) | {
             "times": stamps(dataset["time"].values) if timed else None,
             "label": map_period(dataset),
