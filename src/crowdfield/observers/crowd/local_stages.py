@@ -8,7 +8,7 @@ from crowdfield.arrays import Floats
 from crowdfield.gp.rows import IGNORED
 from crowdfield.observers.crowd.parameters import Parameters
 from crowdfield.observers.crowd.residuals import Residuals, piecewise
-from crowdfield.observers.crowd.state import AMPLITUDE_FLOOR, ReadingState
+from crowdfield.observers.crowd.state import ReadingState
 from crowdfield.observers.faults.base import Comparison
 from crowdfield.observers.faults.stuck import stuck_rows
 
@@ -45,7 +45,7 @@ def search_shifts(state: ReadingState, parameters: Parameters) -> ReadingState:
 def _searched_columns(residuals: Residuals) -> Floats:
     state = residuals.state
     parameters = residuals.parameters
-    sd = np.sqrt(residuals.variance * (state.amplitude + AMPLITUDE_FLOOR))
+    sd = np.sqrt(residuals.variance * state.local_scale)
     comparison = Comparison(
         state.data,
         state.loo.mean,

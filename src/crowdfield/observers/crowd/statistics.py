@@ -11,7 +11,7 @@ from crowdfield.arrays import Flags, Floats, Ints, means
 from crowdfield.observers.crowd.design import Design
 from crowdfield.observers.crowd.parameters import Parameters
 from crowdfield.observers.crowd.residuals import CLIP, Residuals, piecewise
-from crowdfield.observers.crowd.state import AMPLITUDE_FLOOR, ReadingState
+from crowdfield.observers.crowd.state import ReadingState
 from crowdfield.observers.faults import outliers
 
 _FEWEST_FOR_OUTLIERS = 5  # with fewer readings, an outlier cannot be told from a noisy observer
@@ -135,7 +135,7 @@ def _weights_and_statistics(
     state = residuals.state
     hyper = residuals.parameters.hyper
     variance = residuals.variance
-    scale = state.amplitude + AMPLITUDE_FLOOR
+    scale = state.local_scale
     squares = (_about_episodes(state, residuals.residual) ** 2 + state.latent.variance) / scale
     floor = hyper.variance_floor * np.minimum(state.relative_stated, 1)
     squared_scores = squares / np.maximum(variance, floor)
