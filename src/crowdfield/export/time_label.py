@@ -27,6 +27,6 @@ class TimeLabel(NamedTuple):
         return ", ".join(filter(None, parts)) + (self.sampled and f"; sampled {self.sampled}")
 
     @property
-    def all_days(self) -> bool:
+    def whole_record(self) -> bool:
         """Whether the mean is over the whole record, and not a chosen period."""
         return "observed" in self.mean_of

@@ -177,7 +177,7 @@ def _count(
             Count(x, y, "in the worst place", every, times, lower, upper, int(stated["periods"]))
         ]
         when = TimeLabel.of(main.attrs)
-        if when.hours or not when.all_days:
+        if when.hours or not when.whole_record:
             return found[0]  # of a part of the record, which is not counted again here
     elif overall.days is None or not overall.days["whole"].any():
         return None

@@ -25,7 +25,11 @@ class When:
     steps: Floats  # time coordinates; none if the fit has no time
     label: TimeLabel
     separate: bool = False  # each step is wanted, and not their mean
-    is_mean: bool = False  # the steps stand for a period, even if there is only one
+
+    @property
+    def is_mean(self) -> bool:
+        """Whether the steps stand for a period, even if there is only one."""
+        return bool(self.label.mean_of)
 
 
 def select(result: Result, time: Any, hours: Any) -> When:
@@ -56,12 +60,11 @@ def select(result: Result, time: Any, hours: Any) -> When:
             f"its end. The readings run from {_span(result.steps, clock)}."
         )
     label = TimeLabel(_span(steps, clock))
-    is_mean = time is None or period is not None
-    if is_mean:
+    if time is None or period is not None:
         kept = "" if hours is None else f"{hours[0]:g} to {hours[1]:g}"
         noun = "observed step" if time is None else "step"
         label = label._replace(mean_of=count(len(steps), noun), hours=kept)
-    return When(steps, label, separate=several, is_mean=is_mean)
+    return When(steps, label, separate=several)
 
 
 def next_step(position: Floats, clock: Clock) -> Floats:

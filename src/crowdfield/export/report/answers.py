@@ -202,7 +202,7 @@ def map_period(dataset: "xr.Dataset") -> str:
     if not when.mean_of:
         return when.span
     hours = when.hours and f", hours {when.hours}"
-    if when.all_days:
+    if when.whole_record:
         return f"average of the whole period{hours}"
     word = "from" if " to " in when.span else "of"
     return f"average {word} {when.span or 'the period'}{hours}"
