@@ -13,13 +13,14 @@ from crowdfield.observers.causes import HIGH_SUN, Cause, cause_of, sunlit
 from crowdfield.observers.fault_table import UNCONFIRMED, moments
 from crowdfield.observers.tolerance import Tolerance
 from crowdfield.observers.verdicts import NO_FAULT
+from crowdfield.tables.durations import DAY
 from crowdfield.tables.messages import listing
 from crowdfield.tables.readings import Roles
 
 # An observer is silent once it has missed many of its own intervals, and has also paused for a day
 # or for a share of the whole period, whichever is shorter.
 _MISSED = 10
-_LONGEST_PAUSE = 86400.0  # seconds
+_LONGEST_PAUSE = DAY
 _PAUSE_SHARE = 0.25
 _IN_SUNSHINE = 6.0  # the default tolerance in sunshine, in robust sds of the usual error there
 _SUNNY_SHARE = 0.01  # of a record, that must read high by half the tolerance for it to be examined

@@ -12,12 +12,13 @@ from crowdfield.inference.result import Result
 from crowdfield.observers.causes import Record, follows_sun
 from crowdfield.observers.fault_table import main_episodes
 from crowdfield.observers.sun import sun_height
+from crowdfield.tables.durations import HOUR
 from crowdfield.tables.readings import Roles
 
 _ROUNDING = 1e-3  # seconds, to which the dates of faults are kept
 _MOST_STEPS = 150  # at which places are compared
 _MOST_PLACES = 500
-_LONGEST_STEP = 6 * 3600.0  # seconds, at which day can still be told from night
+_LONGEST_STEP = 6 * HOUR  # at which day can still be told from night
 _SUN_SAMPLE = 5  # of the longest records, by which the truth is judged to follow the sun
 _NEAR = 0.25  # the share of places that are too near to tell from an observer's own
 _MOSTLY = 0.8  # the share of a record's steps that another place must have, to be compared with it

@@ -14,9 +14,8 @@ import numpy as np
 from crowdfield.arrays import TINY, Floats, Ints, means, spaced
 from crowdfield.figures import figure
 from crowdfield.gp.clock import duration
+from crowdfield.tables.durations import DAY, HOUR
 
-_HOUR = 3600.0
-_DAY = 24 * _HOUR
 _FEWEST = 12  # readings on which an explanation is tried
 _MOST_ROWS = 500  # a longer record is sampled
 _UNEXPLAINED = 0.6  # the share of the mean absolute error that an explanation may leave
@@ -25,7 +24,7 @@ _LAGS = np.r_[-14:0, 1:15]  # in steps and in hours; time zones reach 14 hours f
 
 # The truth follows the sun if its daily swing has this correlation with the sun's, a little before.
 _FOLLOWS_SUN = 0.4
-_AFTERNOON = 2 * _HOUR  # by which the air's warmth lags the sun
+_AFTERNOON = 2 * HOUR  # by which the air's warmth lags the sun
 
 # A sensor is sunlit if a quantile of its errors under a high sun is `_BY_DAY` times a quantile of
 # its absolute errors by night.
@@ -185,7 +184,7 @@ def _indoors(record: Record) -> Cause | None:
 def _clock(record: Record) -> Cause | None:
     """It agrees with the others once its times are shifted by whole steps or hours."""
     some = record.some
-    lags = np.union1d(_LAGS * record.step, _LAGS * max(record.step, _HOUR))
+    lags = np.union1d(_LAGS * record.step, _LAGS * max(record.step, HOUR))
     lags = lags[np.abs(lags) < np.ptp(record.seconds) / 4]
     earlier = np.interp(some.seconds - lags[:, None], record.seconds, record.expected)
     left = _scatter(some.value - earlier)
@@ -229,7 +228,7 @@ def _misplaced(record: Record) -> Cause | None:
 
 def _swing(seconds: Floats, values: Floats) -> Floats:
     """The values less their day's mean."""
-    day = ((seconds - seconds[0]) // _DAY).astype(int)
+    day = ((seconds - seconds[0]) // DAY).astype(int)
     return values - means(day, values)[day]
 
 

@@ -6,16 +6,16 @@ import numpy as np
 from astral import julian, sun
 
 from crowdfield.arrays import Floats
+from crowdfield.tables.durations import DAY
 
-_DAY = 86400.0
 _JULIAN_1970 = 2440588  # the Julian day at the first noon of 1970
 
 
 def sun_height(lon: float, lat: float, seconds: Floats) -> Floats:
     """The sine of the sun's elevation at each moment, to within about 0.01."""
-    days, day = np.unique(seconds // _DAY, return_inverse=True)
+    days, day = np.unique(seconds // DAY, return_inverse=True)
     declination, lead = np.array([_at_noon(each) for each in days.tolist()])[day].T
-    hour_angle = 2 * np.pi * ((seconds + lead) / _DAY - 0.5) + np.radians(lon)
+    hour_angle = 2 * np.pi * ((seconds + lead) / DAY - 0.5) + np.radians(lon)
     north = np.radians(lat)
     around = np.cos(north) * np.cos(declination) * np.cos(hour_angle)
     return np.asarray(np.sin(north) * np.sin(declination) + around)

@@ -25,6 +25,7 @@ from crowdfield.observers.crowd.state import ReadingState
 from crowdfield.observers.crowd.statistics import added_by_observer
 from crowdfield.observers.faults.base import FEWEST_FOR_SHAPE
 from crowdfield.observers.tolerance import Tolerance
+from crowdfield.tables.durations import DAY
 
 _BY_CHANCE = 0.003  # the share of sound observers beyond the limit, if the null were exactly normal
 _USUAL_SPREAD = 0.35  # as in well-kept networks of thermometers and of PM10 monitors
@@ -34,7 +35,7 @@ _NULL_STEPS = 6  # rounds of fitting the null and choosing its members
 _CLIP = 10.0  # the largest score that counts in full, so that a spike or two cannot make a fault
 _TWICE = 4.0  # twice an error, as a ratio of mean squares
 _RECENT_SHARE = 0.2  # of a record
-_LONGEST_RECENT = 7 * 86400.0  # seconds
+_LONGEST_RECENT = 7 * DAY
 # The three columns of a sum are over a whole record, its episodes, and its recent part.
 _WHOLE, _EPISODIC, _RECENT = range(3)
 
