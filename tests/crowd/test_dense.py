@@ -9,7 +9,7 @@ from scipy import special, stats
 from crowdfield.arrays import indicator
 from crowdfield.gp.network import Network, NetworkField
 from crowdfield.gp.rows import Rows
-from crowdfield.observers.crowd import priors
+from crowdfield.observers.crowd import components
 from crowdfield.observers.crowd.design import Design
 from crowdfield.observers.crowd.parameters import Hyperparameters
 from crowdfield.observers.crowd.population import mixture
@@ -35,9 +35,9 @@ def test_the_closed_form_mixture_equals_dense_gaussians(shared):
         *(np.array([READINGS]), np.array([shared]), np.zeros((3, 1))),
         *(0.1 * ratios[:, None], ratios[:, None], np.log(chances)[:, None], np.ones(1)),
     )
-    biases = zip(hyper.bias_weights, *priors.biases(hyper.error_sd, hyper.bias_sd), strict=True)
+    biases = zip(hyper.bias_weights, *components.biases(hyper.error_sd, hyper.bias_sd), strict=True)
     biases, gaps = list(biases), []
-    for shape in priors.shapes(hyper.design, hyper.spreads):
+    for shape in components.shapes(hyper.design, hyper.spreads):
         log_weights, means = [], []
         for ratio, chance in zip(ratios, chances, strict=True):
             for share, bias, spread in biases:

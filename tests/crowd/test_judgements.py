@@ -8,7 +8,7 @@ from scipy import special, stats
 from sklearn.linear_model import LogisticRegression
 
 import crowdfield
-from crowdfield import InputError
+from crowdfield import InputError, priors
 from crowdfield.observers import pairs
 from crowdfield.queries import groups
 
@@ -70,8 +70,8 @@ def test_scores_ranks_and_judges_are_recovered_from_comparisons():
 
 
 def test_with_equal_judges_and_no_ties_the_scores_are_a_logistic_regressions(monkeypatch):
-    monkeypatch.setattr(pairs, "CARE_SD", 1e-4)
-    monkeypatch.setattr(pairs, "SIDE_SD", 1e-4)
+    monkeypatch.setattr(priors, "CARE_SD", 1e-4)
+    monkeypatch.setattr(priors, "SIDE_SD", 1e-4)
     table = arena()[0].query("winner != 'tie' and judge > 2")
     a, b, won = table["left"].to_numpy(), table["right"].to_numpy(), table["winner"] == "left"
     found = pairs.fit_pairs(pairs.Comparisons(a, b, 1.0 * won.to_numpy(), 0 * a), np.zeros((25, 0)))

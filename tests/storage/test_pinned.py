@@ -125,6 +125,7 @@ def unmended(answer):
 def another_model(monkeypatch):
     """Every named number of the model is changed, as a later version might change it."""
     modules = [f"crowdfield.gp.{name}" for name in ("candidates", "field", "hyperparameters")]
+    modules += ["crowdfield.priors", "crowdfield.gp.anomalies", "crowdfield.gp.layout"]
     for layer in ("observers", "calibration", "diagnosis", "inference", "gp.solvers"):
         package = importlib.import_module(f"crowdfield.{layer}")
         found = pkgutil.walk_packages(package.__path__, f"{package.__name__}.")

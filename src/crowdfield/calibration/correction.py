@@ -17,6 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from crowdfield import priors
 from crowdfield.arrays import Floats
 from crowdfield.gp.parts.curves import ONE, Basis, BrokenLines, straight
 
@@ -26,13 +27,6 @@ TURNS = 2  # the position of the turns of B(m) among the blocks
 _KNOTS = (0.16, 0.5, 0.84)  # quantiles at which a broken line may turn
 _LEVELS = np.linspace(-10, 10, 401)  # a grid on the working scale, to invert the correction
 _LEAST_SPREAD = 0.02  # of the level at the references; the readings' spread is one
-
-# The prior sds of the coefficients, on the working scale, for a gain of one.
-_OFFSET_SD = 100.0
-_GAIN_SD = 0.2
-_BEND_SD = 0.12
-_CONDITION_SD = 0.04  # for one sd of the condition
-_BEYOND_SD = 0.15  # for each sd outside the range
 
 
 class Block(NamedTuple):
@@ -90,18 +84,18 @@ class Covariates:
         """The columns of each block, their prior sd, and whether that is learned."""
         rise = straight(0, self.centre[0])
         blocks = [
-            (Basis.of(ONE), _OFFSET_SD, False),
-            (Basis.of([rise]), _GAIN_SD, False),
-            (Basis.of([self._level_turns()]), _BEND_SD, True),
-            (Basis.of([self._beyond(0, 1.0)]), _BEYOND_SD, False),
+            (Basis.of(ONE), priors.OFFSET_SD, False),
+            (Basis.of([rise]), priors.GAIN_SD, False),
+            (Basis.of([self._level_turns()]), priors.BEND_SD, True),
+            (Basis.of([self._beyond(0, 1.0)]), priors.BEYOND_SD, False),
         ]
         for k in range(1, len(self.centre)):
             line = self._line(k)
             outside = self._beyond(k, self.spread[k])
             blocks += [
-                (Basis.of([line]), _CONDITION_SD, True),
-                (Basis.of([rise, line]), _CONDITION_SD, True),
-                (Basis.of([outside], [rise, outside]), _BEYOND_SD, False),
+                (Basis.of([line]), priors.CONDITION_SD, True),
+                (Basis.of([rise, line]), priors.CONDITION_SD, True),
+                (Basis.of([outside], [rise, outside]), priors.BEYOND_SD, False),
             ]
         return blocks
 

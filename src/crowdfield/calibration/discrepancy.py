@@ -18,22 +18,24 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg, optimize
 
+from crowdfield import priors
 from crowdfield.arrays import Floats, Ints, sums
+from crowdfield.calibration.bayesian import Weights, regress
 from crowdfield.calibration.correction import Block
 from crowdfield.gp.covariance import Kernel, KernelMatrix
 from crowdfield.gp.field import MOST_EXACT
 from crowdfield.gp.parts.calibrated import Process
 from crowdfield.gp.solvers.exact import Exact
 from crowdfield.gp.solvers.solver import Solver
+from crowdfield.gp.solvers.windows import MOST_AT_A_TIME, Windows
 
 JITTER = 1e-6  # of the lasting process's variance, so that close places can be factorised
 _ROUNDS = 3  # of EM
 _STEPS = 12  # of L-BFGS-B, in each maximisation
-_LOG_SD = 1.2  # of the prior on the log of each variance and length
 _REACH = 7.0  # of those sds, beyond which no search goes
 # A prediction's neighbours, as for `Tree.nearest`. More are slower and score no better.
 _CONSULTED = (32, 4, 2)
-_AMPLITUDE_SD = 0.25  # of the prior on each coefficient of log w
+_RUNS = 16  # of references, from which the passing kernel is learned; their errors have long tails
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ class Gaps:
     unseen: Floats  # the part of the crowd's variance that is not in d, on the references' scale
     least_noise: float  # a variance, which is added to any that is estimated
     places: Floats  # (S, d)
+    time: tuple[int, ...] = ()  # the column of the inputs, if they have one
 
     def take(self, rows: Ints) -> "Gaps":
         return replace(
@@ -65,6 +68,8 @@ class Gaps:
     @cached_property
     def solver(self) -> Solver:
         site = np.arange(len(self.y))
+        if self.time and len(site) <= MOST_AT_A_TIME * len(np.unique(self.inputs[:, self.time])):
+            return Windows(self.inputs, site, self.time[0], _RUNS)
         if len(site) <= MOST_EXACT:
             return Exact(self.inputs, site)
         from crowdfield.gp.solvers.vecchia import Vecchia  # importing Numba is slow
@@ -91,7 +96,7 @@ class Solution(NamedTuple):
 
 def solve(gaps: Gaps, hyper: Hyperparameters) -> Solution:
     system = _System(gaps, hyper)
-    weights, root = system.posterior(hyper)
+    weights, root, _ = system.posterior(hyper)
     values = system.columns(weights, root)
     process = gaps.solver.process(hyper.passing, system.noise, values)
     return Solution(weights, root, process)  # type: ignore[arg-type]
@@ -103,7 +108,7 @@ def learn(gaps: Gaps, prior: Hyperparameters) -> Hyperparameters:
     for _ in range(_ROUNDS):
         system = _System(gaps, hyper)
         hyper = _learn_weights(system, hyper, prior)
-        columns = system.columns(*system.posterior(hyper)) * system.amplitude[:, None]
+        columns = system.columns(*system.posterior(hyper)[:2]) * system.amplitude[:, None]
         hyper = _learn_amplitude(gaps, columns, hyper)
         hyper = _learn_passing(gaps, columns, hyper, prior)
     return _learn_weights(_System(gaps, hyper), hyper, prior)
@@ -126,16 +131,10 @@ class _System:
         self.gram = self.design.T @ weighted  # X' C^-1 X
         self.information = weighted.T @ self.y  # X' C^-1 y
 
-    def prior_root(self, hyper: Hyperparameters) -> Floats:
+    def posterior(self, hyper: Hyperparameters) -> Weights:
         lasting = linalg.cholesky(_covariance(hyper.lasting, self.gaps.places), lower=True)
-        return linalg.block_diag(np.diag(np.sqrt(hyper.variances[self.block])), lasting)
-
-    def posterior(self, hyper: Hyperparameters) -> tuple[Floats, Floats]:
-        """With the prior covariance L L', R R' = L (I + L' X' C^-1 X L)^-1 L'."""
-        prior = self.prior_root(hyper)
-        eigenvalues, vectors = linalg.eigh(prior.T @ self.gram @ prior)
-        root = prior @ vectors / np.sqrt(1 + np.maximum(eigenvalues, 0))
-        return root @ (root.T @ self.information), root
+        prior = linalg.block_diag(np.diag(np.sqrt(hyper.variances[self.block])), lasting)
+        return regress(self.gram, self.information, prior)
 
     def columns(self, weights: Floats, root: Floats) -> Floats:
         """(n, 1 + p): the residual, and then X R.
@@ -162,18 +161,19 @@ def _learn_weights(
 
     def evidence(x: Floats) -> tuple[float, Floats]:
         trial = filled(x)
-        weights, root = system.posterior(trial)
-        occam = np.linalg.slogdet(root)[1] - np.log(np.diag(system.prior_root(trial))).sum()
+        weights, root, log_evidence = system.posterior(trial)
         a = system.information - system.gram @ weights
         explained = system.gram @ root
         slope = (np.outer(a, a) - system.gram + explained @ explained.T) / 2
         by_block = sums(system.block, np.diag(slope)[:width], count) * trial.variances
         by_kernel = KernelMatrix(trial.lasting, gaps.places).gradient(slope[width:, width:])
-        return system.information @ weights / 2 + occam, np.r_[by_block, by_kernel]
+        return float(log_evidence), np.r_[by_block, by_kernel]
 
     start, centre = (np.r_[np.log(h.variances), h.lasting.parameters] for h in (hyper, prior))
     free = np.r_[[block.learned for block in gaps.blocks], np.ones(len(start) - count, bool)]
-    return filled(_maximise(evidence, start, centre, _REACH * _LOG_SD * free, 1.0))
+    return filled(
+        _maximise(evidence, start, centre, _REACH * priors.DISCREPANCY_LOG_SD * free, 1.0)
+    )
 
 
 def _learn_passing(
@@ -195,7 +195,7 @@ def _learn_passing(
         return score.value, np.r_[by_monitor, score.kernel]
 
     start, centre = (np.r_[np.log(h.noise), h.passing.parameters] for h in (hyper, prior))
-    reach = np.full(len(start), _REACH * _LOG_SD)
+    reach = np.full(len(start), _REACH * priors.DISCREPANCY_LOG_SD)
     return filled(_maximise(density, start, centre, reach, max(len(values) ** 0.5 / 10, 1)))
 
 
@@ -208,7 +208,7 @@ def _learn_amplitude(gaps: Gaps, columns: Floats, hyper: Hyperparameters) -> Hyp
     variance = hyper.passing.diagonal(gaps.inputs) + _noise(gaps, hyper)
     squares = np.sum(columns**2, axis=1) / variance
     design = np.column_stack([np.ones(len(squares)), gaps.loudness])
-    precision = np.r_[0, np.full(len(hyper.amplitude), _AMPLITUDE_SD**-2)]
+    precision = np.r_[0, np.full(len(hyper.amplitude), priors.LOUDNESS_SD**-2)]
 
     def loss(x: Floats) -> tuple[float, Floats]:
         log_sd = design @ x
@@ -236,8 +236,8 @@ def _maximise(
 
     def loss(step: Floats) -> tuple[float, Floats]:
         value, gradient = log_density(step / unit)
-        away = (step / unit - centre) / _LOG_SD
-        return float(away @ away / 2 - value), (away / _LOG_SD - gradient) / unit
+        away = (step / unit - centre) / priors.DISCREPANCY_LOG_SD
+        return float(away @ away / 2 - value), (away / priors.DISCREPANCY_LOG_SD - gradient) / unit
 
     bounds = optimize.Bounds((centre - reach) * unit, (centre + reach) * unit)
     options = {"maxiter": _STEPS, "gtol": 0.05, "ftol": 0}

@@ -1,7 +1,7 @@
 """Learning the error that the whole crowd shares, from references that do not share it.
 
 The model factorises as p(the crowd's field | its readings) p(truth | that field, references), so
-this is a second stage. `Calibrated` has the equation, and this file has its priors.
+this is a second stage. `Calibrated` has the equation.
 """
 
 from dataclasses import dataclass
@@ -9,8 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from crowdfield.arrays import TINY, Z95, Floats, Ints, means, number, robust_sd, spaced
+from crowdfield import priors
+from crowdfield.arrays import TINY, Z95, Floats, Ints, means, number, robust_sd
 from crowdfield.calibration import discrepancy
+from crowdfield.calibration.check import left_out
 from crowdfield.calibration.conditions import conditions_at_sites
 from crowdfield.calibration.correction import GAIN, TURNS, Block, Correction, Covariates
 from crowdfield.calibration.discrepancy import Gaps, Hyperparameters
@@ -23,27 +25,15 @@ from crowdfield.gp.parts.curves import Basis
 from crowdfield.gp.parts.interpolants import Conditions
 from crowdfield.gp.posterior import Posterior
 from crowdfield.gp.space import Space
-from crowdfield.observers.interface import NOT_CHECKED, Coverage, Observations
+from crowdfield.observers.interface import Coverage, Observations
 
 _MOST_PLACES = 150  # at which the lasting process is solved for; it is kriged to the rest
 _WELL_SEEN = 0.9  # a quantile of the crowd's variance at the references
-_COMPONENT_SD = 0.2  # of the share of one of the crowd's components that is not real
-_OWN_SHARE = 2.0  # that share varies from place to place by this many times its common variance
-_SWING_SD = 0.05  # of the share of a swing that is not real
-_UNRELATED_SWING_SD = 0.5  # added where the level and the references do not move together
 _LEAST_NOISE = 0.02  # a monitor's sd, as a share of the spread of the references' values
 _PRIOR_REFERENCES = 3  # the weight of the crowd's variance in the gaps' prior size, in references
 _RELATED = 0.4  # a squared rank correlation, at which the gain has two thirds of its freedom
 _LEAST_FREEDOM = 0.01  # the least share of its usual prior sd that the gain keeps
-_FOLDS = 5
-_MOST_CHECKED = 4000  # references, in all the folds together
 
-# The centres of the priors. Lengths are in the places' spread, or in references' intervals.
-_SHARE = 0.15  # of the gaps' variance, for each term
-_NOISE_SHARE = 0.05  # of the gaps' variance, for a monitor's noise
-_NEAR = 0.05  # the length of a site's own error
-_REGIONAL = 1.0  # the length of a regional error
-_PASSES_IN = 1.5  # the length in time of a passing error
 _APART = 0.01  # items are numbered, and at this length no two are alike
 
 
@@ -65,10 +55,12 @@ def learn_truth(
     place = _place_numbers(inputs, data.space)
     gain, freedom = _gain_prior(view.level, truth, place)
     components, quick = np.split(view.contrasts, [len(crowd.components) - 1], axis=1)
-    contrasts = [Block(column[:, None], _COMPONENT_SD, learned=True) for column in components.T]
+    contrasts = [
+        Block(column[:, None], priors.COMPONENT_SD, learned=True) for column in components.T
+    ]
     # If the references do not follow the level, its swings may be the crowd's own error. That is
     # weaker evidence when each reference is a mean over many steps.
-    swing_sd = _SWING_SD + _UNRELATED_SWING_SD * (1 - freedom) / pairing.steps
+    swing_sd = priors.SWING_SD + priors.UNRELATED_SWING_SD * (1 - freedom) / pairing.steps
     gaps = Gaps(
         y=truth - view.level - (gain - 1) * (view.level - covariates.centre[0]),
         inputs=inputs,
@@ -79,11 +71,11 @@ def learn_truth(
         unseen=gain**2 * np.maximum(view.variance - seen_variance, 0),
         least_noise=float(_LEAST_NOISE**2 * truth.var()),
         places=_places(inputs, data.space),
+        time=data.space.time,
     )
     prior = _prior(gaps, gain, freedom, seen_variance, data.space, pairing.steps)
     hyper = discrepancy.learn(gaps, prior)
-    carried = float(place.max() + 1) / (place.max() + 1 + _OWN_SHARE)
-    model = _Model(crowd, conditions, swings, covariates, seen_variance, gain, carried, hyper)
+    model = _Model(crowd, conditions, swings, covariates, seen_variance, gain, hyper)
     check = _check(model, gaps, view, truth, data.space)
     calibrated = model.given(gaps)
     correction = Correction(covariates, calibrated.weights, calibrated.root)
@@ -100,7 +92,6 @@ class _Model:
     covariates: Covariates
     seen_variance: float
     gain: float  # the centre of its prior, which the gaps are measured from
-    carried: float
     hyper: Hyperparameters
 
     def given(self, gaps: Gaps) -> Calibrated:
@@ -123,8 +114,6 @@ class _Model:
             weights=weights,
             root=solution.root,
             passing=solution.process,
-            carried=self.carried,
-            near=_NEAR,
             loudness=self.covariates.loudness,
             amplitude=hyper.amplitude,
             nugget=float(estimated.mean()),
@@ -195,13 +184,13 @@ def _prior(
     crowd_variance = seen_variance * gain**2
     squares = len(gaps.y) * robust_sd(gaps.y) ** 2 + _PRIOR_REFERENCES * crowd_variance
     size = squares / (len(gaps.y) + _PRIOR_REFERENCES - 1) + gaps.least_noise
-    term = _SHARE * size
+    term = priors.DISCREPANCY_SHARE * size
 
     anywhere = covariance.constant()
     where = () if space.item else space.place or space.features
-    near = covariance.matern(0.5, _NEAR, where) if where else anywhere
+    near = covariance.matern(0.5, priors.NEAR_LENGTH, where) if where else anywhere
     near = covariance.matern(0.5, _APART, space.item) if space.item else near
-    regional = covariance.matern(0.5, _REGIONAL, where) if where else anywhere
+    regional = covariance.matern(0.5, priors.REGIONAL_LENGTH, where) if where else anywhere
     sd = covariance.linear([space.width])
     level = covariance.linear([space.width + 1])
 
@@ -209,7 +198,7 @@ def _prior(
     passing = (term * covariance.white(space.lasting + space.time)).named("detail")
     real = (min(crowd_variance, size) * sd * near).named("the crowd's own")
     if space.time:
-        when = covariance.matern(0.5, _PASSES_IN * steps, space.time)
+        when = covariance.matern(0.5, priors.PASSING_LENGTH * steps, space.time)
         passing += real * when + (term * when).named("common")
         passing += (term / 3 * level * when).named("gain")
         if where:
@@ -225,28 +214,16 @@ def _prior(
         variances=sds**2,
         lasting=lasting,
         passing=passing,
-        noise=np.full(gaps.monitor.max() + 1, _NOISE_SHARE * size),
+        noise=np.full(gaps.monitor.max() + 1, priors.MONITOR_NOISE_SHARE * size),
         amplitude=np.zeros(gaps.loudness.shape[1]),
     )
 
 
 def _check(model: _Model, gaps: Gaps, view: CrowdView, truth: Floats, space: Space) -> Coverage:
-    """Leave out whole places, or stretches of time if there is only one place."""
-    count = len(gaps.y)
-    if count < 2:
-        return NOT_CHECKED
-    place = _place_numbers(gaps.inputs, space)
-    fold = place % _FOLDS
-    if not place.any():
-        fold = number(np.zeros(count), *gaps.inputs[:, space.time].T)[0] * _FOLDS // count
-    if not fold.any():
-        return NOT_CHECKED
-    checked = spaced(count, _MOST_CHECKED)
-    held = 0
-    for left_out in np.unique(fold[checked]):
-        out = checked[fold[checked] == left_out]
-        rest = model.given(gaps.take(np.flatnonzero(fold != left_out)))
-        mean, variance = rest.given(CrowdView(*(column[out] for column in view)))
-        reach = Z95 * np.sqrt(variance + np.nan_to_num(gaps.stated[out]))
-        held += int(np.sum(np.abs(truth[out] - mean) <= reach))
-    return Coverage(held, len(checked))
+    def predict(kept: Ints, out: Ints) -> tuple[Floats, Floats]:
+        return model.given(gaps.take(kept)).given(CrowdView(*(column[out] for column in view)))
+
+    time = gaps.inputs[:, space.time].sum(axis=1)
+    checked, mean, variance = left_out(_place_numbers(gaps.inputs, space), time, predict)
+    reach = Z95 * np.sqrt(variance + np.nan_to_num(gaps.stated[checked]))
+    return Coverage(int(np.sum(np.abs(truth[checked] - mean) <= reach)), len(checked))

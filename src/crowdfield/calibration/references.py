@@ -1,4 +1,4 @@
-"""Trusted readings beside what the crowd's field says of the same place and period."""
+"""Trusted readings, or gold, beside what the crowd's field says of the same place or item."""
 
 from dataclasses import dataclass
 
@@ -26,7 +26,7 @@ class Pairing:
     monitor: Ints
     names: pd.Index  # of the monitors
     points: Floats
-    of: Ints  # the value that each point belongs to
+    of: Ints  # the value that each point belongs to, ascending
     steps: float  # in a typical reference's interval, or 1 if it is shorter
     unmatched: int  # reference rows that the crowd says nothing about
     timings: pd.DataFrame | None  # each monitor's gap, duration and shift, if there is a clock
@@ -43,13 +43,16 @@ def pair(reference: pd.DataFrame, data: Observations, crowd: Posterior | None = 
     reference = _with_features(reference, data)
     if space.items is not None and not space.features:
         reference = reference[reference["item"].astype(object).isin(space.items)]
-    if space.clock is None:
+    if space.clock is None and not space.rated:
         reference = _during(reference, data.stamps)
     if not len(reference):
         raise InputError(
             "None of the reference's items was rated. Check that both tables spell the ids alike."
         )
     points = space.points(reference, snap=True)
+    if space.rated:  # a rated item's features are those that its raters were shown
+        item = points[:, -1].astype(int)
+        points[item >= 0] = data.points[item[item >= 0]]
     row: Ints = np.arange(len(points))
     steps = 1.0
     timings = None
@@ -69,12 +72,14 @@ def pair(reference: pd.DataFrame, data: Observations, crowd: Posterior | None = 
             "of both."
         )
     # A monitor's values at one site, such as hourly ones in a daily step, become their mean.
+    # All gold counts as one monitor's.
     matched, first, which = np.unique(row, return_index=True, return_inverse=True)
-    monitor = reference["observer"].cat.codes.to_numpy()[matched]
+    monitor = reference["observer"].cat.codes.to_numpy()[matched] * (not space.rated)
     site, one = number(*points[first].T, monitor)
     value = means(site, reference["value"].to_numpy()[matched])
     sd = reference["sd"].to_numpy()[matched] if "sd" in reference else np.full(len(site), np.nan)
-    kept = np.isin(which, one)
+    kept = np.flatnonzero(np.isin(which, one))
+    kept = kept[np.argsort(site[which][kept], kind="stable")]
     return Pairing(
         value=value,
         sd=np.sqrt(means(site, sd**2) / np.bincount(site)),

@@ -18,6 +18,7 @@ BIAS = ["bias", "bias_lower", "bias_upper"]
 GAIN = ["gain", "gain_lower", "gain_upper"]
 SCORES = Z95 * np.array([0, -1, 1])  # of those three
 ESTIMATES = ["expected", "expected_sd", "corrected", "corrected_sd", "weight"]  # of each reading
+SOUND = ["sound", "sound_sd"]  # as `expected`, but on the crowd's own scale, as the reading is
 _BELIEVED = 0.1  # the weight above which a reading may set the transform's ceiling
 
 
@@ -52,10 +53,14 @@ class Calibration:
         return level
 
     def readings(self, data: Observations, fit: FieldFit) -> pd.DataFrame:
-        """Each reading's `ESTIMATES`, and whether it `witnessed` an event, by its input row."""
+        """By input row: `ESTIMATES`, `SOUND`, and whether the reading `witnessed` an event."""
         expected = self.convert(data, fit.loo.mean, fit.loo.variance)
         corrected = self.convert(data, fit.recovered(data.y), fit.variance)
-        columns = zip(ESTIMATES, [*expected, *corrected, fit.weight], strict=True)
+        sound = (
+            data.transform.back(fit.loo.mean),
+            np.sqrt(fit.loo.variance) * data.transform.slope(fit.loo.mean),
+        )
+        columns = zip(ESTIMATES + SOUND, [*expected, *corrected, fit.weight, *sound], strict=True)
         table = pd.DataFrame(dict(columns), data.row)
         table["witnessed"] = False if fit.witnessed is None else fit.witnessed
         return table.sort_index()

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from crowdfield import priors
 from crowdfield.arrays import Floats, Ints, evenly, number
 from crowdfield.autocorrelation import effective_share
 from crowdfield.gp.clock import Clock, seconds, typical_gap
@@ -28,10 +29,6 @@ _STEPS_JUDGED = 24  # the most steps that stand for each of their intervals
 _FEWEST_JUDGED = 5
 _NEARLY_MONTHS = 0.08  # of a month; a gap this near to a whole number of months is that number
 _RESOLUTION = 1e-4  # a mean square that is as good as none; the readings' variance is one
-# The prior log odds against each departure from the stamps as they stand.
-_AGAINST_SHORTER = 0.5
-_AGAINST_END_STAMP = 5.0
-_AGAINST_WRONG_CLOCK = 9.0
 
 
 class Timing(NamedTuple):
@@ -132,14 +129,14 @@ def _candidates(longest: float, stated: bool, step: float) -> dict[Timing, float
     durations = {longest: 0.0}
     if not stated:
         shorter = [d for d in (step, *_USUAL_DURATIONS) if step <= d <= longest / SEVERAL_STEPS]
-        durations |= dict.fromkeys(shorter, _AGAINST_SHORTER)
+        durations |= dict.fromkeys(shorter, priors.AGAINST_SHORTER)
     found: dict[Timing, float] = {}
     for duration, against in durations.items():
         shifts = {0.0: 0.0}
         if step <= HOUR and duration <= DAY:
-            shifts = dict.fromkeys(HOUR * _HOURS_OFF, _AGAINST_WRONG_CLOCK) | shifts
+            shifts = dict.fromkeys(HOUR * _HOURS_OFF, priors.AGAINST_WRONG_CLOCK) | shifts
         if duration * SEVERAL_STEPS > step:
-            shifts[-duration] = _AGAINST_END_STAMP
+            shifts[-duration] = priors.AGAINST_END_STAMP
         found |= {Timing(duration, shift): against + odds for shift, odds in shifts.items()}
     return dict(sorted(found.items(), key=lambda candidate: candidate[1]))
 

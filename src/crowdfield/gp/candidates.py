@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from crowdfield import priors
 from crowdfield.gp import covariance
 from crowdfield.gp.covariance import Factor, Kernel, Term
 from crowdfield.gp.space import Space
@@ -29,8 +30,7 @@ _SCALE_APART = 8.0  # a broad term starts this many times longer, and a fine one
 
 STEP_MEAN = "step mean"
 _STEP_MEAN_VARIANCE = 10.0  # times that of a mean over all the places, so that it is nearly free
-_WORTH_OF_A_PLACE = 30.0  # readings; places differ from each other, however long their records
-_USUAL_STEPS = 3.0  # for which an anomaly lasts
+_MOST_WORTH = 4000.0  # readings in all
 
 
 class Scatter(NamedTuple):
@@ -130,26 +130,24 @@ def pattern(space: Space, scatter: Scatter, shared_places: bool) -> Candidates:
 
 
 def anomaly(space: Space, scatter: Scatter, shared_places: bool) -> Candidates:
-    """For what differs from station to station and passes.
+    """For what differs from station to station at one step.
 
     Each step's mean has been taken out. A nearly free term for that mean keeps the negative
     correlation that this leaves from being taken for the field's, as in restricted likelihood.
     """
-    start = _passing(space)
-    when = covariance.matern(0.5, _USUAL_STEPS, space.time)
+    start = _spatial(space).named("anomaly")
     count = max(len(space.features), 1)
     if space.place and space.features:  # a feature's effect changes with the hour and the season
-        start += (covariance.linear(space.features) * when * (0.1 / count)).named("passing trend")
+        start += (covariance.linear(space.features) * (0.1 / count)).named("passing trend")
     if shared_places:
-        start += (covariance.white(space.lasting) * when * 0.1).named("passing detail")
-    factor = Factor("matern12", space.time, lengths=(1.0,))
+        start += (covariance.white(space.lasting) * 0.1).named("passing detail")
     of_a_mean = scatter.passing / scatter.places
-    start += Kernel((Term(_STEP_MEAN_VARIANCE * of_a_mean, (factor,), STEP_MEAN, fixed=True),))
-    shares = {"anomaly": 0.5, "passing trend": 0.1 / count, "passing detail": 0.1, STEP_MEAN: 1.0}
+    start += covariance.constant(_STEP_MEAN_VARIANCE * of_a_mean).named(STEP_MEAN)
+    shares = {"anomaly": 0.5, "passing trend": 0.1 / count, "passing detail": 0.1}
     medians = _medians(start, **{name: part * scatter.passing for name, part in shares.items()})
-    prior = KernelPrior(medians, _WORTH_OF_A_PLACE * scatter.places)
+    prior = KernelPrior(medians, min(priors.WORTH_OF_A_PLACE * scatter.places, _MOST_WORTH))
     # Scales come before smoothness, or one rough term would be chosen to stand in for two.
-    return Candidates(start, (_persistence, _second_scale, _smoothness), prior=prior)
+    return Candidates(medians + Kernel(start.terms[-1:]), (_second_scale, _smoothness), prior=prior)
 
 
 def for_prediction(anomalies: Kernel) -> Kernel:
@@ -173,7 +171,9 @@ def moving(space: Space, still: Candidates) -> Candidates:
 
 
 def _passing(space: Space) -> Kernel:
-    return (_spatial(space) * covariance.matern(0.5, _USUAL_STEPS, space.time)).named("anomaly")
+    return (_spatial(space) * covariance.matern(0.5, priors.ANOMALY_STEPS, space.time)).named(
+        "anomaly"
+    )
 
 
 def _medians(start: Kernel, **variances: float) -> Kernel:
@@ -220,11 +220,6 @@ def _smoothness(kernel: Kernel) -> list[Kernel]:
     """Each other shape for the main factor."""
     now = kernel.terms[0].factors[0].shape
     return [_reshaped(kernel, 0, shape) for shape in _EQUAL_LENGTHS if shape != now]
-
-
-def _persistence(kernel: Kernel) -> list[Kernel]:
-    """Anomalies that change smoothly in time."""
-    return [_reshaped(kernel, 1, "matern32")]
 
 
 def _with(extra: Kernel, kernel: Kernel) -> list[Kernel]:

@@ -16,16 +16,18 @@ Points are the rows of an (n, columns) array.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from operator import iadd
 
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from crowdfield.arrays import Floats
+from crowdfield.arrays import Floats, number
 from crowdfield.errors import InputError
 from crowdfield.gp.numerics import BETWEEN_IDS, FAR
 
 SHAPES = ("matern12", "matern32", "matern52", "squared_exponential", "white", "linear")
 _NARROW = 8  # columns, up to which distances are found from differences
+_MANY = 64  # points, for which it pays to look for repeats among the others
 Columns = Sequence[int] | None
 Lengths = float | Sequence[float]
 
@@ -48,6 +50,13 @@ class Factor:
         b = self.scaled(b)
         if self.shape == "linear":
             return a @ b.T
+        if len(a) > _MANY and b.shape[1] <= _NARROW:  # a table repeats its places and its times
+            which, first = number(*b.T)
+            if 2 * len(first) < len(b):
+                return self._between(a, b[first]).take(which, axis=1)
+        return self._between(a, b)
+
+    def _between(self, a: Floats, b: Floats) -> Floats:
         return _profile(self.shape, _squared_distances(a, b, self.shape == "white"))[0]
 
 
@@ -65,9 +74,12 @@ class Term:
         return {column for factor in self.factors for column in factor.columns or ()}
 
     def __call__(self, a: Floats, b: Floats) -> Floats:
-        matrix = np.full((len(a), len(b)), self.variance)
-        for factor in self.factors:
+        if not self.factors:
+            return np.full((len(a), len(b)), self.variance)
+        matrix = self.factors[0](a, b)
+        for factor in self.factors[1:]:
             matrix *= factor(a, b)
+        matrix *= self.variance
         return matrix
 
 
@@ -94,7 +106,7 @@ class Kernel:
 
     def __call__(self, a: Floats, b: Floats) -> Floats:
         """The covariance matrix, (len(a), len(b))."""
-        return reduce(np.add, (term(a, b) for term in self.terms))
+        return reduce(iadd, (term(a, b) for term in self.terms))
 
     def named(self, name: str) -> "Kernel":
         return Kernel(tuple(replace(term, name=name) for term in self.terms))
@@ -231,7 +243,8 @@ def _profile(shape: str, squared: Floats, with_slope: bool = False) -> tuple[Flo
         return (squared == 0).astype(float), unused
     if shape == "squared_exponential":
         return np.exp(-np.minimum(squared / 2, FAR)), unused
-    r = np.minimum(np.sqrt(squared * (2 * SHAPES.index(shape) + 1)), FAR)
+    r = np.sqrt(squared if shape == "matern12" else squared * (2 * SHAPES.index(shape) + 1))
+    np.minimum(r, FAR, out=r)
     decay = np.exp(-r)
     if shape == "matern12":
         return decay, 1 / np.maximum(r, 1e-9) if with_slope else unused

@@ -26,14 +26,13 @@ from crowdfield.gp.posterior import Component, Posterior
 from crowdfield.gp.rows import Evidence, LeaveOut, Rows
 from crowdfield.gp.solvers.exact import Exact
 from crowdfield.gp.solvers.independent import Independent
-from crowdfield.gp.solvers.solver import Solution, Solver, Stations
+from crowdfield.gp.solvers.solver import Solution, Solver
 
 SOLVERS = ("auto", "exact", "vecchia")
 MOST_EXACT = 500  # sites that "auto" gives to the dense solver
 _MOST_EXACT_IF_WIDE = 2500  # neighbours screen poorly among many features
 _WIDE = 5  # columns that count as many
 _MERGE_ERROR = 0.02  # the variance that merging sites may add, as a share of a reading's noise
-_REFINING_TOLERANCE = 0.1  # nats; the next iteration carries the search on
 
 
 class SitePosterior(NamedTuple):
@@ -54,8 +53,6 @@ class FieldSolution(Protocol):
     def leave_out(self) -> LeaveOut:
         """The truth at each row's site, predicted from the other observers' rows."""
         ...
-
-    def at_sites(self) -> SitePosterior: ...
 
     def next_field(self) -> "Field":
         """The field to use next: the same kernel, with this solution as its starting point."""
@@ -94,10 +91,6 @@ class Field(Protocol):
         """This field with a kernel that another of its kind has learned."""
         ...
 
-    def with_nugget(self) -> "Field":
-        """This field, with the candidates for rows whose noise is known. Ask before learning."""
-        ...
-
     def learn(
         self, rows: Rows, *, choose_form: bool = False, scale_noise: bool = True
     ) -> Learned["Field", FieldSolution]:
@@ -109,10 +102,6 @@ class Field(Protocol):
         ...
 
     def condition(self, rows: Rows) -> FieldSolution: ...
-
-    def evidence(self, rows: Rows) -> Evidence:
-        """The log marginal likelihood of the rows, and its gradients."""
-        ...
 
     def neighbours(self, observer: Ints, count: int) -> Ints:
         """For each row, the nearest rows of other observers; -1 where there are too few."""
@@ -135,9 +124,8 @@ class PlainField:
         points: Floats,
         site: Ints,
         candidates: Candidates,
-        solver: str = "auto",
+        solver: str | Solver = "auto",
         learned: Kernel | None = None,
-        stations: Stations | None = None,
     ) -> Self:
         """`points` (m, d) are the sites, and `site` (n,) is each row's.
 
@@ -147,7 +135,7 @@ class PlainField:
             candidates = Candidates(learned, prior=candidates.prior)
         return cls(
             candidates.start,
-            _solver(points, site, candidates.start, solver, stations),
+            _solver(points, site, candidates.start, solver) if isinstance(solver, str) else solver,
             candidates,
             trained=learned is not None,
             may_merge=solver == "auto",
@@ -161,6 +149,7 @@ class PlainField:
         return replace(self, kernel=kernel)
 
     def with_nugget(self) -> Self:
+        """This field, with the candidates for rows whose noise is known. Ask before learning."""
         candidates = self.candidates.with_nugget
         return replace(self, kernel=candidates.start, candidates=candidates) if candidates else self
 
@@ -172,9 +161,8 @@ class PlainField:
         prior = self.candidates.prior
         best = hyperparameters.Estimate(self.kernel)
         if not self.trained:
-            objective = hyperparameters.Objective(
-                solver, rows.without_effects(), scale_noise, prior
-            )
+            likelihood = hyperparameters.RowsLikelihood(solver, rows.without_effects(), scale_noise)
+            objective = hyperparameters.Objective(likelihood, prior)
             best = objective.initialise(self.kernel)
         solver.prepare(best.kernel)
 
@@ -182,13 +170,14 @@ class PlainField:
         if rows.effects is not None:  # they are taken as known while the kernel moves
             y = solver.condition(best.kernel, rows.scaled(best.noise_scale)).cleaned
             cleaned = replace(rows.without_effects(), y=y)
-        objective = hyperparameters.Objective(solver, cleaned, scale_noise, prior)
+        likelihood = hyperparameters.RowsLikelihood(solver, cleaned, scale_noise)
+        objective = hyperparameters.Objective(likelihood, prior)
         candidates = self.candidates
         if choose_form:
             best = objective.choose(candidates, best)
             candidates = candidates.remaining()
         else:
-            best = objective.maximise(best, _REFINING_TOLERANCE)
+            best = objective.refine(best)
         solver.prepare(best.kernel)
 
         # Many effects are taken as known anyway, and a small step in the kernel hardly moves them.
@@ -202,6 +191,7 @@ class PlainField:
         return self._merged(rows)._solve(rows)
 
     def evidence(self, rows: Rows) -> Evidence:
+        """The log marginal likelihood of the rows, and its gradients."""
         return self.solver.evidence(self.kernel, rows)
 
     def neighbours(self, observer: Ints, count: int) -> Ints:
@@ -247,20 +237,21 @@ class PlainSolution:
         return self.solved.leave_out()
 
     def at_sites(self) -> SitePosterior:
-        return site_posterior(self.posterior, self.field.kernel, self.field.solver)
+        solver = self.field.solver
+        mean, variance = self.posterior.predict(solver.points)
+        return SitePosterior(solver.site, mean, variance, self.field.kernel.diagonal(solver.points))
 
     def next_field(self) -> PlainField:
         return self.field
 
 
-def site_posterior(posterior: Posterior, kernel: Kernel, solver: Solver) -> SitePosterior:
-    mean, variance = posterior.predict(solver.points)
-    return SitePosterior(solver.site, mean, variance, kernel.diagonal(solver.points))
+def plain(field: Field) -> PlainField:
+    """The field of readings that have no time, or whose times are pooled."""
+    assert isinstance(field, PlainField)
+    return field
 
 
-def _solver(
-    points: Floats, site: Ints, kernel: Kernel, wanted: str, stations: Stations | None
-) -> Solver:
+def _solver(points: Floats, site: Ints, kernel: Kernel, wanted: str) -> Solver:
     """The solver that was asked for, or the one that suits the kernel and the number of sites."""
     if wanted not in SOLVERS:
         raise InputError(f"solver must be one of {SOLVERS}, not {wanted!r}.")
@@ -272,4 +263,4 @@ def _solver(
         return Exact(points, site)
     from crowdfield.gp.solvers.vecchia import Vecchia  # importing Numba is slow
 
-    return Vecchia(points, site, stations=stations)
+    return Vecchia(points, site)

@@ -6,13 +6,13 @@ Values and coordinates have unit spread, so the constants hold whatever the user
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from operator import attrgetter
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy import optimize
 
+from crowdfield import priors
 from crowdfield.arrays import Floats
 from crowdfield.gp.candidates import Candidates, KernelPrior
 from crowdfield.gp.covariance import SHAPES, Kernel, Term
@@ -25,24 +25,18 @@ LENGTHS = (1e-5, 1e4)
 NOISE_SCALES = (1e-8, 1e4)
 
 # Priors.
-_VAGUE_SD = 4.0  # of each log parameter: it decides only where the data cannot
 _SLIGHT = -5.0  # below this log variance the prior is flat, so that a term can vanish
-_RELEVANCE_SD = 1.0  # of a factor's log lengths about their mean
-_VARIANCE_FIRMNESS = 1.0  # nats for each factor e far from the median, as two sites would give
-_LENGTH_FIRMNESS = 1.5
-_SMOOTHNESS_PENALTY = 1.0  # nats for each step from Matérn 1/2, since real ground is rough
-_TERM_PENALTY = 3.0  # nats, for each term and for each factor with a length for each column
-_LENGTH_PENALTY = 1.2  # nats, for each of a factor's lengths after its first
 
 # The search.
 _FINAL_TOLERANCE = 0.02  # nats
+_REFINING_TOLERANCE = 0.1
 _ROUGH_TOLERANCE = 0.3  # nats, for a start or for comparing forms
 _MANY_SITES = 300  # beyond which the tolerances are for each so many
 _MOST_STEPS = 60
 _UNFACTORISABLE = 1e12  # the loss where the covariance is not positive definite
 _HOPELESS = 5.0  # a search stops if it trails its rival by this many times its last two steps' gain
 _LEAST_NOISE = 0.003  # of the values' variance, when a new form is tried
-_FEW_SITES = 100  # with so few, the likelihood often has several peaks
+_FEW_SITES = 100
 _START_LENGTHS = 3.0 ** np.arange(-4, 2)  # times the starting kernel's
 
 
@@ -53,53 +47,81 @@ class Estimate:
     score: float = -np.inf  # the log posterior, less the penalty on the kernel's form
 
 
-class _Value(NamedTuple):
+class Value(NamedTuple):
     log_density: float
     gradient: Floats  # in x
     sites: float  # that were scored, or the number that they are worth
 
 
-class Objective:
-    """The log marginal likelihood of fixed rows, given a kernel and a scale s on their noise.
+class Likelihood(Protocol):
+    """The log marginal likelihood of some data, given a kernel and a scale on their noise."""
 
-    Rows are collapsed to m sites with values v and noise D. Up to a constant it is then
+    scale_noise: bool  # whether that scale is learned
+    typical_noise: float
+    variance: float  # of the values
+    few: bool  # the sites are so few that the likelihood often has several peaks
+
+    def prepare(self, kernel: Kernel) -> None: ...
+
+    def __call__(self, kernel: Kernel, scale: float) -> Value: ...
+
+
+def mean_square(values: Floats, noise: Floats) -> float:
+    """Noisy values count for less."""
+    return max(float(np.average(values**2, weights=1 / (noise + np.median(noise)))), 1e-6)
+
+
+class RowsLikelihood:
+    """For rows that collapse to m sites, with values v and noise D. Up to a constant it is
 
         log N(v | 0, K + s D) - (r log s + Q / s) / 2,
 
     where r rows repeat a site, and Q is their weighted scatter about the sites' values.
     """
 
-    def __init__(
-        self, solver: Solver, rows: Rows, scale_noise: bool, prior: KernelPrior | None = None
-    ) -> None:
-        self.prior = prior or KernelPrior()
+    def __init__(self, solver: Solver, rows: Rows, scale_noise: bool) -> None:
         sites = Collapsed(rows, solver.site, len(solver.points))
         self.solver = solver
         self.scale_noise = scale_noise
         self.noise = sites.noise
         self.values = (sites.gather @ rows.y)[:, None]
+        self.typical_noise = float(np.median(self.noise))
+        self.variance = mean_square(self.values[:, 0], self.noise)
+        self.few = len(self.values) <= _FEW_SITES
         self.scatter = sites.scatter(rows.y)
         self.repeats = np.count_nonzero(rows.variance < IGNORED)
         self.repeats -= np.count_nonzero(sites.noise < IGNORED / len(rows.y))
         # The share of the sites that are so noisy that their density ignores the scale.
         self.ignored = np.mean(sites.noise >= IGNORED / len(sites.noise))
 
-    @cached_property
-    def variance(self) -> float:
-        """The mean square of the sites' values, in which noisy sites count for less."""
-        precision = 1 / (self.noise + np.median(self.noise))
-        return max(float(np.average(self.values[:, 0] ** 2, weights=precision)), 1e-6)
+    def prepare(self, kernel: Kernel) -> None:
+        self.solver.prepare(kernel)
 
-    def __call__(self, kernel: Kernel, scale: float) -> _Value:
+    def __call__(self, kernel: Kernel, scale: float) -> Value:
         noise = self.noise * scale
         score = self.solver.score(kernel, noise, self.values, sample=True)
         share = score.count / len(noise)  # a sample of the sites gets its share of the repeats
         degrees = share * self.repeats - self.ignored * score.count
         value = score.value - (degrees * np.log(scale) + share * self.scatter / scale) / 2
         by_scale = score.noise @ noise - (degrees - share * self.scatter / scale) / 2
-        gradient = np.r_[score.kernel, by_scale * self.scale_noise]
-        power = min(self.prior.most_sites / score.count, 1.0)
-        return _Value(power * value, power * gradient, power * score.count)
+        return Value(value, np.r_[score.kernel, by_scale * self.scale_noise], score.count)
+
+
+class Objective:
+    """A likelihood, tempered as the prior asks, with the searches for its best kernel."""
+
+    def __init__(self, likelihood: Likelihood, prior: KernelPrior) -> None:
+        self.likelihood = likelihood
+        self.prior = prior
+
+    def __call__(self, kernel: Kernel, scale: float) -> Value:
+        value, gradient, sites = self.likelihood(kernel, scale)
+        power = min(self.prior.most_sites / sites, 1.0)
+        return Value(power * value, power * gradient, power * sites)
+
+    def refine(self, start: Estimate) -> Estimate:
+        """A short search, which the next iteration carries on."""
+        return self.maximise(start, _REFINING_TOLERANCE)
 
     def maximise(
         self, start: Estimate, tolerance: float = _FINAL_TOLERANCE, rival: float = -np.inf
@@ -110,10 +132,10 @@ class Objective:
         origin = np.r_[kernel.parameters, np.log(start.noise_scale)]
         origin = np.clip(origin, prior.low, prior.high)
 
-        def log_posterior(x: Floats) -> _Value:
+        def log_posterior(x: Floats) -> Value:
             value, gradient, sites = self(kernel.with_parameters(x[:-1]), float(np.exp(x[-1])))
             log_prior, prior_gradient = prior(x)
-            return _Value(value + log_prior, (gradient + prior_gradient) * prior.free, sites)
+            return Value(value + log_prior, (gradient + prior_gradient) * prior.free, sites)
 
         first = log_posterior(origin)
         best = first.log_density
@@ -155,32 +177,32 @@ class Objective:
 
     def initialise(self, start: Kernel) -> Estimate:
         """Start from the data's own variance, and from the best of several lengths."""
-        variance = self.variance
+        variance = self.likelihood.variance
         terms = (
             replace(t, variance=t.variance * variance) if t.factors and not t.fixed else t
             for t in start.terms
         )
         kernel = Kernel(tuple(terms))
-        self.solver.prepare(kernel)
+        self.likelihood.prepare(kernel)
         scales = {1.0}
-        if self.scale_noise:  # also try a quarter of the variance as noise
-            scales.add(max(variance / 4 / float(np.median(self.noise)), 1.0))
+        if self.likelihood.scale_noise:  # also try a quarter of the variance as noise
+            scales.add(max(variance / 4 / self.likelihood.typical_noise, 1.0))
         starts = [Estimate(_stretched(kernel, by), s) for by in _START_LENGTHS for s in scales]
         return self.maximise(self._likeliest(starts), _ROUGH_TOLERANCE)
 
     def choose(self, candidates: Candidates, start: Estimate) -> Estimate:
         """A greedy search over forms: each proposal in turn is kept if it raises the score."""
         # Negligible noise has no gradient, so a smoother kernel could never trade roughness for it.
-        least_scale = _LEAST_NOISE * self.variance / np.median(self.noise) * self.scale_noise
+        data = self.likelihood
+        least_scale = _LEAST_NOISE * data.variance / data.typical_noise * data.scale_noise
         best = self.maximise(start, _ROUGH_TOLERANCE)
         same_form = len(candidates.start.terms) == len(start.kernel.terms)
-        few = len(self.values) <= _FEW_SITES
-        if few and same_form:
+        if data.few and same_form:
             # Earlier iterations saw worse data, and may have left the kernel on the wrong peak.
             best = max(best, self.initialise(candidates.start), key=attrgetter("score"))
         for propose in candidates.proposals:
             scales = {best.noise_scale, max(best.noise_scale, float(least_scale))}
-            rival = -np.inf if few else best.score  # few sites cost little to search in full
+            rival = -np.inf if data.few else best.score  # few sites cost little to search in full
             starts = ([Estimate(k, scale) for scale in scales] for k in propose(best.kernel))
             tried = [self.maximise(self._likeliest(s), _ROUGH_TOLERANCE, rival) for s in starts]
             best = max([best, *tried], key=attrgetter("score"))
@@ -193,7 +215,7 @@ class Objective:
 
 
 class _Prior:
-    """Bounds and independent N(0, _VAGUE_SD^2) priors on x, and the penalty on a kernel's form.
+    """Bounds and independent normal priors on x, and the penalty on a kernel's form.
 
     Where a factor has a length for each column, that prior is on the mean of their logs, and each
     is drawn towards the mean. A term that has `medians` gets a further prior about them, of density
@@ -227,10 +249,12 @@ class _Prior:
         self.low, self.high = np.log([*bounds, NOISE_SCALES]).T
         self.free = np.array([*free, True])
         more_lengths = sum(group.stop - group.start - 1 for group in self.groups)
-        self.penalty = _TERM_PENALTY * (len(kernel.terms) + len(self.groups))
-        self.penalty += _LENGTH_PENALTY * more_lengths
+        self.penalty = priors.TERM_PENALTY * (len(kernel.terms) + len(self.groups))
+        self.penalty += priors.LENGTH_PENALTY * more_lengths
         if centres:
-            self.penalty += _SMOOTHNESS_PENALTY * SHAPES.index(kernel.terms[0].factors[0].shape)
+            self.penalty += priors.SMOOTHNESS_PENALTY * SHAPES.index(
+                kernel.terms[0].factors[0].shape
+            )
         at, self.medians, self.firmness = np.reshape(centres, (-1, 3)).T
         self.expected = at.astype(int)
 
@@ -240,11 +264,11 @@ class _Prior:
         x = x.copy()
         slight = [k for k in self.variances if x[k] < _SLIGHT]
         x[slight] = _SLIGHT
-        gradient = -x / _VAGUE_SD**2
+        gradient = -x / priors.KERNEL_LOG_SD**2
         for group in self.groups:
             mean = x[group].mean()
-            gradient[group] = (mean - x[group]) / _RELEVANCE_SD**2
-            gradient[group] -= mean / _VAGUE_SD**2 / (group.stop - group.start)
+            gradient[group] = (mean - x[group]) / priors.RELEVANCE_SD**2
+            gradient[group] -= mean / priors.KERNEL_LOG_SD**2 / (group.stop - group.start)
         log_density = float(x @ gradient / 2)
         gradient[slight] = 0
         log_density -= self.firmness @ (np.logaddexp(away, -away) - np.log(2))
@@ -254,10 +278,10 @@ class _Prior:
 
 def _centres(term: Term, median: Term, position: int) -> list[tuple[int, float, float]]:
     """For each of a term's parameters: its position in x, its log median, and the power a."""
-    found = [(float(np.log(median.variance)), _VARIANCE_FIRMNESS)]
+    found = [(float(np.log(median.variance)), priors.VARIANCE_FIRMNESS)]
     for factor, usual in zip(term.factors, median.factors, strict=True):
         if count := len(factor.lengths):
-            found += [(float(np.log(usual.lengths[0])), _LENGTH_FIRMNESS / count)] * count
+            found += [(float(np.log(usual.lengths[0])), priors.LENGTH_FIRMNESS / count)] * count
     return [(position + k, *centre) for k, centre in enumerate(found)]
 
 

@@ -18,11 +18,9 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
-from scipy.spatial import KDTree
 
 from crowdfield.arrays import (
     TINY,
-    Flags,
     Floats,
     Ints,
     indicator,
@@ -34,11 +32,13 @@ from crowdfield.arrays import (
     sums,
 )
 from crowdfield.gp import candidates
+from crowdfield.gp.anomalies import Anomalies, AnomalySolution
 from crowdfield.gp.covariance import Kernel, Term
-from crowdfield.gp.field import Learned, PlainField, PlainSolution, SitePosterior, site_posterior
+from crowdfield.gp.field import Learned, PlainField, PlainSolution
+from crowdfield.gp.layout import Table
 from crowdfield.gp.posterior import Broadcast, Posterior
-from crowdfield.gp.rows import IGNORED, LEAST_NOISE, Evidence, LeaveOut, Rows
-from crowdfield.gp.solvers.solver import Stations
+from crowdfield.gp.rows import IGNORED, LEAST_NOISE, LeaveOut, Rows
+from crowdfield.gp.solvers.windows import Windows
 from crowdfield.gp.space import Space
 
 _DAMPING = 0.5  # stations' means and anomalies are updated in parallel, which can overshoot
@@ -47,12 +47,9 @@ _LATER_PASSES = 2
 _ANOMALY_SHARE = 0.1  # of the anomalies' variance, that counts as noise in a mean over places
 _UNKNOWN = 1.0  # the variance of all the values, on the working scale
 _FARTHEST = 10.0  # times the whole field's robust sd; no feature explains a larger offset
+_LEVEL_RUNS = 4  # of steps, from which the level's kernel is learned
 _LEAST_GAIN = 1e-6  # a smaller one is not divided by
-_TRAINING_ROWS = 300_000  # from which the anomalies' kernel is learned
-_STRETCHES = 6  # runs of steps over which those rows are spread
-_SHORTEST_STRETCH = 24  # steps: a day of hourly readings
 _NOISIEST_TRAINED_ON = 16.0  # times the median variance of a row
-_STATIONS_PER_STEP = 5  # another step is never nearer than this many stations
 
 
 class Network(NamedTuple):
@@ -83,13 +80,6 @@ class _Values(NamedTuple):
     weight: Floats  # in means over a step or a station
 
 
-class _Subset(NamedTuple):
-    """Some rows of a long record, and a field of anomalies on them alone."""
-
-    rows: Ints
-    field: PlainField
-
-
 # Fits one layer to its rows.
 _Fit = Callable[[Rows], PlainSolution]
 
@@ -105,8 +95,7 @@ class NetworkField:
     visit: Ints  # of each row: a number for its observer at its step
     level: PlainField
     pattern: PlainField
-    anomaly: PlainField
-    training: _Subset | None  # None if the anomalies' kernel is learned from all rows
+    anomaly: Anomalies
     backfit: Backfit
 
     @classmethod
@@ -127,9 +116,9 @@ class NetworkField:
         station, first = pairs(observer, place)
         places = points[site[number(place)[1]]]
         of_level, of_pattern, of_anomaly = _split(learned or Kernel(()), space)
-        level = PlainField.create(
-            points[site_of_step], steps, candidates.level(space), solver, of_level
-        )
+        times = points[site_of_step]
+        series = Windows(times, steps, space.time[0], _LEVEL_RUNS)
+        level = PlainField.create(times, steps, candidates.level(space), series, of_level)
         scatter = _scatter(y, step, station, len(places))
         lasting = candidates.pattern(space, scatter, nugget)
         if given is not None:  # its constants go last, where `_split` expects them
@@ -137,18 +126,9 @@ class NetworkField:
             lasting = candidates.Candidates(Kernel(tuple(terms)))
         pattern = PlainField.create(places, place[first], lasting, solver, of_pattern)
         passing = candidates.anomaly(space, scatter, nugget)
-        least_step = _least_step(places[:, space.place or space.lasting])
-
-        def anomalies(points: Floats, site: Ints, place: Ints) -> PlainField:
-            stations = Stations(place, space.time[0], least_step)
-            return PlainField.create(points, site, passing, solver, of_anomaly, stations)
-
-        training = None
-        some = np.flatnonzero(_stretches(len(steps), len(site))[step])
-        if len(some) < len(site):
-            sites, own_site = np.unique(site[some], return_inverse=True)
-            training = _Subset(some, anomalies(points[sites], own_site, place[some]))
-        anomaly = anomalies(points, site, place)
+        near = space.place or space.lasting
+        table = Table.of(station, step, points[site[first]], near, times[:, space.time[0]])
+        anomaly = Anomalies.create(table, space.time[0], passing, of_anomaly)
         backfit = Backfit(None, np.zeros(len(site)), np.zeros(len(first)))
         visit = pairs(observer, step)[0]
         return cls(
@@ -162,7 +142,6 @@ class NetworkField:
             level,
             pattern,
             anomaly,
-            training,
             backfit,
         )
 
@@ -172,7 +151,7 @@ class NetworkField:
 
     @property
     def method(self) -> str:
-        return f"{self.pattern.method} for the pattern, {self.anomaly.method} for anomalies"
+        return f"{self.pattern.method} for the pattern, a table for anomalies"
 
     def with_kernel(self, kernel: Kernel) -> Self:
         level, pattern, anomaly = _split(kernel, self.space)
@@ -183,45 +162,32 @@ class NetworkField:
             anomaly=self.anomaly.with_kernel(anomaly or self.anomaly.kernel),
         )
 
-    def with_nugget(self) -> Self:
-        return replace(self, pattern=self.pattern.with_nugget())
-
     def learn(
         self, rows: Rows, *, choose_form: bool = False, scale_noise: bool = True
     ) -> Learned["NetworkField", "NetworkSolution"]:
         """Each layer learns from what the layers before it leave, so learning is itself a sweep."""
-        training = self.training
         noise_scale = 1.0
 
         def level(rows: Rows) -> PlainSolution:
+            if self.level.trained and not choose_form:  # correcting observers hardly moves it
+                return self.level.condition(rows)
             return self.level.learn(rows, choose_form=choose_form, scale_noise=False).condition()
 
         def pattern(rows: Rows) -> PlainSolution:
             some = _evened(rows) if scale_noise else rows
             learned = self.pattern.learn(some, choose_form=choose_form, scale_noise=scale_noise)
-            usual = float(np.median(rows.variance))
-            return learned.field.condition(_with_usual_noise(rows, usual, learned.noise_scale))
+            return learned.field.condition(_with_usual_noise(rows, learned.noise_scale))
 
-        def anomaly(rows: Rows) -> PlainSolution:
-            nonlocal training, noise_scale
-            field = self.anomaly
-            some = rows
-            if training is not None:
-                field = training.field.with_kernel(field.kernel)
-                some = rows.take(training.rows)
-            usual = float(np.median(some.variance))
-            some = _evened(some) if scale_noise else some
-            learned = field.learn(some, choose_form=choose_form, scale_noise=scale_noise)
-            field = learned.field
-            noise_scale = learned.noise_scale
-            if training is not None:
-                training = training._replace(field=field)
-                field = self.anomaly.with_kernel(field.kernel)
-                field.solver.prepare(field.kernel)
-            return field.condition(_with_usual_noise(rows, usual, noise_scale))
+        def anomaly(rows: Rows) -> AnomalySolution:
+            nonlocal noise_scale
+            some = _evened(rows) if scale_noise else rows
+            # What the pattern has missed of a station would pass for its noise.
+            missed = means(self.station, some.y, 1 / some.variance)[self.station]
+            some = replace(some, y=some.y - missed * (np.bincount(self.station) > 1)[self.station])
+            field, noise_scale = self.anomaly.learn(some, choose_form, scale_noise)
+            return field.condition(_with_usual_noise(rows, noise_scale))
 
-        swept = self._sweep(rows, level, pattern, anomaly)
-        solution = replace(swept, field=replace(swept.field, training=training))
+        solution = self._sweep(rows, level, pattern, anomaly)
         return Learned(solution.field, noise_scale, lambda: solution)
 
     def condition(self, rows: Rows) -> "NetworkSolution":
@@ -229,22 +195,22 @@ class NetworkField:
             rows, self.level.condition, self.pattern.condition, self.anomaly.condition
         )
 
-    def evidence(self, rows: Rows) -> Evidence:
-        """That of one process with the layers' summed kernel. The anomalies have every site."""
-        return self.anomaly.solver.evidence(self.kernel, rows)
-
     def neighbours(self, observer: Ints, count: int) -> Ints:
-        return self.anomaly.neighbours(observer, count)
+        return self.anomaly.table.neighbours(observer, count)
 
     def _sweep(
-        self, rows: Rows, fit_level: _Fit, fit_pattern: _Fit, fit_anomaly: _Fit
+        self,
+        rows: Rows,
+        fit_level: _Fit,
+        fit_pattern: _Fit,
+        fit_anomaly: Callable[[Rows], AnomalySolution],
     ) -> "NetworkSolution":
         values = self._values(rows)
         gap_variance = self._gap_variance(values.weight)
 
         step_means, within = self._step_means(values, self._aligned(rows, values, gap_variance))
         level = fit_level(step_means)
-        common = level.solved.site_means()[level.field.solver.site[self.step]] + within
+        common = level.solved.site_means()[self.step] + within
 
         stations = self._station_means(rows, values, common, gap_variance)
         pattern = fit_pattern(stations.folded())
@@ -268,7 +234,7 @@ class NetworkField:
     def _values(self, rows: Rows) -> _Values:
         gain = np.where(np.abs(rows.gain) < _LEAST_GAIN, _LEAST_GAIN, rows.gain)
         noise = np.maximum(rows.variance, LEAST_NOISE) / gain**2
-        anomalies = 0.0 if self.backfit.lasting is None else self.anomaly.kernel.terms[0].variance
+        anomalies = 0.0 if self.backfit.lasting is None else self.anomaly.spatial.terms[0].variance
         # Anomalies vary too, so in a mean over places no reading is worth much more than another.
         weight = 1 / (noise + np.median(noise) + _ANOMALY_SHARE * anomalies)
         return _Values(gain, rows.y / gain, noise, weight)
@@ -312,9 +278,7 @@ class NetworkField:
 
     def _within_steps(self, by_step: Floats, left: Floats, weight: Floats) -> Floats:
         """The level's slope times each row's lag, as far as the residuals `left` bear that out."""
-        times = self.level.solver.points[:, self.space.time[0]]
-        if len(times) != len(by_step):  # the solver has merged close steps
-            times = times[self.level.solver.site]
+        times = self.anomaly.table.times
         rise = np.diff(by_step) / np.maximum(np.diff(times), 1)
         slope = (np.r_[rise[:1], rise] + np.r_[rise, rise[-1:]]) / 2
         change = slope[self.step] * self.lag
@@ -347,7 +311,7 @@ class NetworkField:
         all noisy or absent. The level is then a row's own reading, and so is no check of it.
         """
         others = sums(self.step, 1 / noise)[self.step] - sums(self.visit, 1 / noise)[self.visit]
-        terms = self.anomaly.kernel.terms
+        terms = self.anomaly.spatial.terms
         allowed = sum(term.variance for term in terms if term.name == candidates.STEP_MEAN)
         return np.clip(1 / np.maximum(others, TINY) - allowed, 0, _UNKNOWN)
 
@@ -359,7 +323,7 @@ class NetworkField:
         an anomaly lasts.
         """
         seen = sums(self.station, weight) ** 2 / (sums(self.station, weight**2) + TINY)
-        duration = 1 + 2 * self.anomaly.kernel.terms[0].factors[1].lengths[0]
+        duration = 1 + 2 * self.anomaly.length
         unseen = np.maximum(1 - seen / (self.step.max() + 1), 0)
         return self.backfit.anomaly_variance * np.minimum(duration / (seen + TINY), 1) * unseen
 
@@ -369,7 +333,7 @@ class NetworkSolution:
     field: NetworkField
     level: PlainSolution
     pattern: PlainSolution
-    anomaly: PlainSolution
+    anomaly: AnomalySolution
     common: Floats  # (n,) the level at each row
     stations: Rows  # the pattern's
     gap_variance: Floats  # (S,)
@@ -378,43 +342,36 @@ class NetworkSolution:
     @cached_property
     def posterior(self) -> Posterior:
         space = self.field.space
-        solved = self.anomaly.solved
-        anomaly = replace(solved, kernel=candidates.for_prediction(solved.kernel)).process
         return Posterior(
             {
                 "level": Broadcast(self.level.process, space.time),
                 "pattern": Broadcast(self.pattern.process, space.lasting),
-                "anomaly": Broadcast(anomaly, space.lasting + space.time),
+                "anomaly": self.anomaly.process(),
             }
         )
-
-    @cached_property
-    def _anomaly_from_others(self) -> LeaveOut:
-        return self.anomaly.leave_out()
 
     def leave_out(self) -> LeaveOut:
         station = self.field.station
         pattern = _along_moves(self.pattern.leave_out(), self.stations)
-        anomaly = self._anomaly_from_others
+        anomaly, variance = self.anomaly.leave_out()
         unknown = self.unknown_level
         never_checked = _UNKNOWN * (means(station, unknown) == _UNKNOWN)
         return LeaveOut(
-            self.common + pattern.mean[station] + anomaly.mean,
-            (pattern.variance + self.gap_variance)[station] + anomaly.variance + unknown,
+            self.common + pattern.mean[station] + anomaly,
+            (pattern.variance + self.gap_variance)[station] + variance + unknown,
             (pattern.shared + self.gap_variance + never_checked)[station],
         )
 
-    def at_sites(self) -> SitePosterior:
-        return site_posterior(self.posterior, self.field.kernel, self.field.anomaly.solver)
-
     def next_field(self) -> NetworkField:
         before = self.field.backfit
-        found = self._anomaly_from_others
+        mean, variance = self.anomaly.leave_out()
+        share = _DAMPING if before.anomaly.any() else 1.0
         backfit = before._replace(
-            anomaly=before.anomaly + _DAMPING * (found.mean - before.anomaly),
-            anomaly_variance=means(self.field.station, found.variance),
+            anomaly=before.anomaly + share * (mean - before.anomaly),
+            anomaly_variance=means(self.field.station, variance),
         )
-        return replace(self.field, backfit=backfit)
+        anomaly = replace(self.field.anomaly, length=self.anomaly.length())
+        return replace(self.field, anomaly=anomaly, backfit=backfit)
 
 
 def _along_moves(others: LeaveOut, stations: Rows) -> LeaveOut:
@@ -453,18 +410,6 @@ def _variance_of_means(group: Ints, noise: Floats, weight: Floats) -> Floats:
     return np.clip(variance, LEAST_NOISE, IGNORED)
 
 
-def _least_step(places: Floats) -> float:
-    """The usual distance from a place to the farthest of its `_STATIONS_PER_STEP` nearest."""
-    rank = min(_STATIONS_PER_STEP + 1, len(places))
-    return float(np.median(KDTree(places).query(places, [rank])[0]))
-
-
-def _stretches(steps: int, rows: int) -> Flags:
-    """Evenly spread runs of steps that hold about `_TRAINING_ROWS`, or all steps."""
-    length = max(steps * _TRAINING_ROWS // rows // _STRETCHES, _SHORTEST_STRETCH)
-    return np.arange(steps) % (steps / _STRETCHES) < length
-
-
 def _scatter(y: Floats, step: Ints, station: Ints, places: int) -> candidates.Scatter:
     """By a sweep of median polish, so that faulty stations have little say."""
     left = y - medians(step, y)[step]
@@ -487,8 +432,9 @@ def _evened(rows: Rows) -> Rows:
     return replace(rows, variance=np.where(even > _NOISIEST_TRAINED_ON * usual, IGNORED, even))
 
 
-def _with_usual_noise(rows: Rows, usual: float, scale: float) -> Rows:
+def _with_usual_noise(rows: Rows, scale: float) -> Rows:
     """Shift all variances so that the usual one is scaled. Smaller ones fall in proportion."""
+    usual = float(np.median(rows.variance))
     change = usual * scale - usual
     share = 1 if change > 0 else np.minimum(rows.variance / usual, 1)
     return replace(rows, variance=rows.variance + change * share)

@@ -17,6 +17,11 @@ LEAST_VARIANCE = 1e-14  # rounding can take a variance below zero
 KNOWN_VARIANCE = 1e-12  # of a value that is known exactly
 LEAF = 16  # points in a leaf of the k-d tree, at most; it decides the sparser subsets of sites
 
+# Tables of stations by steps
+SLIGHT_NOISE = 0.25  # of a left-out reading's variance; less further noise than this is ignored
+SLIGHT_SHARE = 0.01  # of the modes' errors, that stays in the rest to give it a shape at a station
+NO_SHARE = 1e-9  # of a step in the estimate between two
+
 # Means and draws over many points, for which an exact process consults only the nearest sites
 MOST_DRAWN_DENSELY = 3000  # points; the joint distribution of more is approximated
 MOST_CHEAP = 200  # sites; beyond this, local solves are cheaper

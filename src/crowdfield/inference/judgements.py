@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from crowdfield import priors
 from crowdfield.arrays import TINY, Z95, Floats, means, sums
 from crowdfield.errors import InputError
 from crowdfield.gp.covariance import Kernel
@@ -21,7 +22,7 @@ from crowdfield.inference.observer_table import FOR_RATERS
 from crowdfield.inference.result import Result, Settings
 from crowdfield.observers.classes import Answers, fit_classes
 from crowdfield.observers.evidence import NO_FAULT
-from crowdfield.observers.pairs import CARE_SD, SIDE_SD, Comparisons, fit_pairs
+from crowdfield.observers.pairs import Comparisons, fit_pairs
 from crowdfield.tables import Readings, match_ids
 from crowdfield.tables.checking.judgements import both_sides
 from crowdfield.tables.messages import count, quote
@@ -73,7 +74,7 @@ def _of_pairs(readings: Readings, reference: Readings | None, settings: Settings
 
     care, side = fit.care / np.median(fit.care[0]), fit.side
     verdict = _verdicts(
-        care, checked=(fit.care[1] < _UNCHECKED * CARE_SD) | (side[1] < SIDE_SD / 2)
+        care, checked=(fit.care[1] < _UNCHECKED * priors.CARE_SD) | (side[1] < priors.SIDE_SD / 2)
     )
     one_sided = np.abs(side[0]) - _SURE * side[1] > _ONE_SIDED
     verdict = np.where(one_sided & np.isin(verdict, NO_FAULT), "biased", verdict)
@@ -135,9 +136,9 @@ def _of_classes(readings: Readings, reference: Readings | None, settings: Settin
         information * usual**2 / (agreed.var() / (np.mean(np.sum(others**2, axis=1)) + TINY) + TINY)
     )
     slope = sums(rater, agreed) / (information * usual + TINY)
-    precision += CARE_SD**-2
-    care = np.array([slope + (1 - slope) / (precision * CARE_SD**2), precision**-0.5])
-    checked = care[1] < _UNCHECKED * CARE_SD
+    precision += priors.CARE_SD**-2
+    care = np.array([slope + (1 - slope) / (precision * priors.CARE_SD**2), precision**-0.5])
+    checked = care[1] < _UNCHECKED * priors.CARE_SD
     care /= np.quantile(care[0, checked], 0.75) if checked.any() else 1
     verdict = _verdicts(care, checked)
 
@@ -237,8 +238,8 @@ def _result(
     used = readings.used
     weight = observers["usefulness"].to_numpy()[used["observer"].cat.codes]
     estimates = {
-        "expected": expected,
-        "expected_sd": np.sqrt(expected * (1 - expected)),
+        **dict.fromkeys(["expected", "sound"], expected),
+        **dict.fromkeys(["expected_sd", "sound_sd"], np.sqrt(expected * (1 - expected))),
         **dict.fromkeys(["corrected", "corrected_sd"], np.nan),
         "weight": weight,
         "witnessed": False,

@@ -22,6 +22,7 @@ from crowdfield.tables.readings import CONDITION
 
 _SHARED_PLACES = 0.1  # with this share of places seen by several observers, a nugget shows
 _STEPS_PER_STATION = 2.0  # with fewer, observers are taken to move
+_PLACES_PER_STEP = 1.5  # of an observer, on average; with more, likewise
 _NO_LAG = 0.1  # of a step; calendar months and days differ in length by as much
 _OBSERVERS_PER_STEP = 1.5  # with fewer, the level cannot be told from the observers' offsets
 _MOST_HASHED = 4  # columns; with more, places are numbered by sorting
@@ -99,6 +100,10 @@ class Layout(NamedTuple):
         fixed = places > 1 and len(data.points) >= _STEPS_PER_STATION * places
         steps = len(pd.unique(data.points[:, data.space.time[0]])) if data.space.time else 1
         fixed &= len(data.y) >= _OBSERVERS_PER_STEP * steps
+        if fixed and data.space.time:  # one who does the rounds within a step is on the move
+            step = _ranks(data.points[:, data.space.time[0]])[data.site]
+            visits, stops = (len(pairs(data.observer, each)[1]) for each in (step, data.site))
+            fixed = stops < _PLACES_PER_STEP * visits
         return cls(data.stated is not None or bool(shared), fixed)
 
 

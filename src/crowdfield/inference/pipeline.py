@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from crowdfield.calibration.by_references import ByReferences
-from crowdfield.calibration.gold import ByGold, Gold
+from crowdfield.calibration.gold import ByGold, gold_at_sites
 from crowdfield.calibration.references import pair
 from crowdfield.calibration.scales import Calibration
 from crowdfield.diagnosis.verdicts import diagnose
@@ -94,15 +94,11 @@ def run_pipeline(
         "chosen from": start.memory["chosen from"] if start else workspace.count,
     }
     # References that cannot be used are refused here, before the long work.
-    gold = monitors = None
-    if reference is not None and space.rated:
-        gold = Gold.of(reference.used, data)
-        data = replace(data, gold=gold.at_sites(data))
-    elif reference is not None:
-        monitors = reference.used
-        pair(monitors, data)
+    pairing = None if reference is None else pair(reference.used, data)
+    if pairing is not None and space.rated:
+        data = replace(data, gold=gold_at_sites(pairing, data))
 
-    later = _CONCLUSION + _CALIBRATION * (monitors is not None)
+    later = _CONCLUSION + _CALIBRATION * (pairing is not None and not space.rated)
     with tally() as advance:
         with workspace.estimator(data, settings.model, start) as estimator:
             converged = _iterate(estimator, settings.model, progress, lambda n: advance(n + later))
@@ -112,13 +108,13 @@ def run_pipeline(
         data = replace(data, transform=fit.transform or data.transform)
 
         calibration: Calibration
-        if gold is not None:
-            calibration = ByGold.fitted(data, fit, gold)
-        elif monitors is not None:
-            progress("Calibrating against the references")
-            calibration = ByReferences.fitted(data, fit, workspace.sample, monitors)
-        else:
+        if reference is None or pairing is None:
             calibration = Calibration.none(data, fit)
+        elif space.rated:
+            calibration = ByGold.fitted(data, fit, pairing)
+        else:
+            progress("Calibrating against the references")
+            calibration = ByReferences.fitted(data, fit, workspace.sample, reference.used)
     diagnosis = diagnose(
         data,
         fit,

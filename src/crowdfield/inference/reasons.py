@@ -20,6 +20,7 @@ _FOLLOWS = {
     "drifting": "Its error drifts",
     "shifted": "Its error steps from one level to another",
 }
+KEEP_ONLY = "Keep only"  # begins the advice on a rater who is a copy
 
 
 def reasons(data: Observations, fit: CrowdFit, diagnosis: Diagnosis) -> list[str]:
@@ -47,7 +48,7 @@ def reasons(data: Observations, fit: CrowdFit, diagnosis: Diagnosis) -> list[str
                 if len(others)
                 else "Is a copy"
             )
-            parts += [f"{same}. Keep only {quote(data.ids[kept])}."]
+            parts += [f"{same}. {KEEP_ONLY} {quote(data.ids[kept])}."]
         if diagnosis.copies[j] or diagnosis.by_cause[j]:
             parts += [cause]
         elif j in diagnosis.glaring and main[j] in NO_FAULT:

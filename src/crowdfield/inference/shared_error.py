@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from crowdfield import priors
 from crowdfield.arrays import Floats
 from crowdfield.errors import InputError
 from crowdfield.figures import figure
@@ -26,7 +27,6 @@ _OF_PARTICLES = Tolerance(share=0.5)
 _AFTER_CORRECTION = Tolerance(share=0.2)  # the EPA's leaves regional biases of about this size
 _OF_CITIZENS = {"temperature": Tolerance(1.0), "humidity": Tolerance(5.0)}  # in °C and in %
 _OF_COUNTERS = Tolerance(share=0.15)  # Geiger counters are calibrated for one isotope
-_OF_RATERS = 0.7  # times the raters' sd within an item; it suited eleven public sets with gold
 _USUAL_HUMIDITY = 50.0  # %, for a PurpleAir reading that has none
 
 
@@ -82,7 +82,7 @@ def _usual(sample: pd.DataFrame, roles: Roles, networks: set[str]) -> Tolerance:
         values = sample["value"]
         values = np.log(values + 0.1 * values.median()) if proportional else values
         within = pd.Series(values).groupby(sample["item"], observed=True).var().mean()
-        sd = _OF_RATERS * float(np.nan_to_num(within)) ** 0.5
+        sd = priors.SHARED_BY_RATERS * float(np.nan_to_num(within)) ** 0.5
         return Tolerance(share=sd) if proportional else Tolerance(sd)
     quantity = stem(roles.value)
     if networks.intersection(_OFFICIAL):

@@ -16,12 +16,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from crowdfield import priors
 from crowdfield.arrays import TINY, Floats, Ints, indicator, means, sums
 
-_STRENGTHS = (2.0, 5.0, 40.0)  # c. The one that best predicts left-out answers is taken.
 _ROUNDS = 20
 _REVIEWS = (4, 10)  # the rounds in which c and r are chosen
-_PSEUDO_ERRORS = 2.0  # by which a rater's rate of errors is drawn to the crowd's
 # An error that most of an item's raters share passes for its class, so the answers show only a part
 # of r. On six public sets, the chances were best with three times as much.
 _UNSEEN = 3.0
@@ -58,13 +57,13 @@ def fit_classes(answers: Answers, gold: Ints, shared: float = 0.0) -> ClassFit:
     count = np.bincount(item, minlength=len(gold))[:, None]
     known = gold >= 0
     chances = by_item @ one[answers.answer] / count
-    strength, correlation = _STRENGTHS[0], 0.0
+    strength, correlation = priors.CONFUSION_WORTHS[0], 0.0
     for number in range(_ROUNDS):
         chances[known] = one[gold[known]]
         prior = (chances.sum(axis=0) + 1) / (len(gold) + answers.classes)
         agreeing, seen, usual = _counts(answers, chances)
         tried = []
-        for each in _STRENGTHS if number in _REVIEWS else [strength]:
+        for each in priors.CONFUSION_WORTHS if number in _REVIEWS else [strength]:
             logs = np.log((agreeing + each * usual) / (seen + each))
             total = by_item @ logs
             tried.append((each, logs, total))
@@ -107,7 +106,9 @@ def _counts(answers: Answers, chances: Floats) -> tuple[Floats, Floats, Floats]:
     usual_errors = 1 - np.diag(pooled)
     rows = np.arange(len(item))
     made, expected = 1 - own[rows, answer], own @ usual_errors
-    made, expected = (sums(rater, each)[rater] - each + _PSEUDO_ERRORS for each in (made, expected))
+    made, expected = (
+        sums(rater, each)[rater] - each + priors.ERROR_RATE_WORTH for each in (made, expected)
+    )
     errors = np.clip(usual_errors * (made / expected)[:, None], 1e-3, 1 - 0.5 / classes)
     usual = pooled[answer] / (usual_errors + TINY) * errors
     usual[rows, answer] = 1 - errors[rows, answer]

@@ -13,12 +13,10 @@ import numpy as np
 from scipy import linalg, optimize, sparse
 from scipy.special import expit, log_expit
 
+from crowdfield import priors
 from crowdfield.arrays import Flags, Floats, Ints, sums
 
-CARE_SD = 0.4  # of g about one; four public sets were ranked best with about this much
-SIDE_SD = 0.5  # of d about what all judges share, whose sd is one
 _GOLD_CARE = 4.0  # g of a comparison that is known to be right
-_PSEUDO_ITEMS = 2.0  # of variance one, in the prior on each variance
 _ROUNDS = 5  # of choosing the variances
 _STEPS = 40  # of L-BFGS-B in each
 _MOST_JOINT = 1500  # items whose whole covariance is kept
@@ -58,7 +56,7 @@ def fit_pairs(pairs: Comparisons, features: Floats) -> PairFit:
     """`features` is (m, f), and may have no columns."""
     judges = pairs.judge.max() + 1
     sizes = [*features.shape, judges, judges, judges, 2]
-    sds = [1.0, max(features.shape[1], 1) ** -0.5, CARE_SD, SIDE_SD, 1.0, 1.0]
+    sds = [1.0, max(features.shape[1], 1) ** -0.5, priors.CARE_SD, priors.SIDE_SD, 1.0, 1.0]
     model = _Model(pairs, features, np.cumsum(sizes)[:-1])
     x: Floats = np.zeros(sum(sizes))
     for number in range(_ROUNDS + 1):
@@ -69,8 +67,10 @@ def fit_pairs(pairs: Comparisons, features: Floats) -> PairFit:
             determined = model.split(curvature / (curvature + precision))
             for k in (0, 1):  # e and w
                 values = model.split(x)[k]
-                prior = _PSEUDO_ITEMS / (max(len(values), 1) if k else 1)
-                sds[k] = np.sqrt((values @ values + prior) / (determined[k].sum() + _PSEUDO_ITEMS))
+                prior = priors.SCORE_VARIANCE_WORTH / (max(len(values), 1) if k else 1)
+                sds[k] = np.sqrt(
+                    (values @ values + prior) / (determined[k].sum() + priors.SCORE_VARIANCE_WORTH)
+                )
     return model.conclude(x, (curvature + precision) ** -0.5, sds[0] ** 2, sds[1] ** 2)
 
 

@@ -23,7 +23,9 @@ from crowdfield.gp.parts.passing_nugget import PassingNugget
 from crowdfield.gp.parts.scored import Scored
 from crowdfield.gp.parts.short_range import ShortRange
 from crowdfield.gp.parts.steady import Steady
+from crowdfield.gp.parts.table import TableProcess
 from crowdfield.gp.parts.tiled import Tiled
+from crowdfield.gp.parts.windows import WindowedProcess
 from crowdfield.gp.posterior import Broadcast, Nugget, Posterior
 from crowdfield.gp.space import Places, Space
 from crowdfield.gp.tiling import Tiling
@@ -135,6 +137,21 @@ COMPONENT.add(
     *(*_SITES, "jitter", "metric", "gap", "joint_neighbours", "most_noise"),
     kernel=KERNEL,
     neighbours=Key(LIST, attribute="reach"),
+)
+COMPONENT.add(
+    "windows", WindowedProcess, *_SITES, "jitter", "time", "size", "margin", kernel=KERNEL
+)
+COMPONENT.add(
+    "table",
+    TableProcess,
+    "stations",
+    "time",
+    "steps",
+    "length",
+    "own",
+    "noise",
+    "weights",
+    kernel=KERNEL,
 )
 COMPONENT.add("scored", Scored, "scores", "root", "own", "centre", "weights", "unseen")
 COMPONENT.add("nugget", Nugget, "variance")

@@ -23,6 +23,7 @@ from crowdfield.gp.covariance import Kernel
 from crowdfield.gp.parts.curves import Basis, BrokenLines
 from crowdfield.gp.parts.dense import ExactProcess
 from crowdfield.gp.parts.interpolants import Conditions
+from crowdfield.gp.parts.windows import WindowedProcess
 from crowdfield.gp.posterior import (
     Broadcast,
     Component,
@@ -36,7 +37,7 @@ from crowdfield.gp.posterior import (
 if TYPE_CHECKING:
     from crowdfield.gp.parts.kriging import VecchiaProcess
 
-Process: TypeAlias = "ExactProcess | VecchiaProcess"
+Process: TypeAlias = "ExactProcess | WindowedProcess | VecchiaProcess"
 
 _POINTS_AT_ONCE = 8192
 
@@ -81,11 +82,11 @@ class Calibrated(Component):
     weights: Floats  # on the basis, the contrasts and the places
     root: Floats  # R, where R R' is their covariance
     passing: Process  # d
-    carried: float  # the share of the components' weights that holds away from the places
-    near: float  # the distance from the places, over which the rest falls by a factor of e
     loudness: BrokenLines  # of m: the covariates of log w, of which the first is an input of d
     amplitude: Floats  # their coefficients
     nugget: float  # the variance of n
+    carried: float = 1.0  # the share of the components' weights that holds away from the places
+    near: float = 1.0  # the distance from the places, over which the rest falls by a factor of e
 
     def predict(self, points: Floats) -> tuple[Floats, Floats]:
         return self.given(self._view(points))

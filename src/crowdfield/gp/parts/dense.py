@@ -36,8 +36,9 @@ class Cholesky:
     def solve(self, values: Floats) -> Floats:
         return linalg.cho_solve((self.lower, True), values, check_finite=False)
 
-    def whiten(self, values: Floats) -> Floats:
-        return linalg.solve_triangular(self.lower, values, lower=True, check_finite=False)
+    def whiten(self, values: Floats, transposed: bool = False) -> Floats:
+        """L^-1 values, or the same with L'."""
+        return lapack.dtrtrs(self.lower, values, lower=True, trans=transposed)[0]
 
     def inverse(self) -> Floats:
         half = lapack.dpotri(self.lower, lower=True)[0]
@@ -128,8 +129,11 @@ class ExactProcess(Component):
         if len(points) > numerics.MOST_DRAWN_DENSELY:
             local = self._local()
             return self._sd_ratio(local, points)[:, None] * local.residuals(points, count, rng)
-        covariance = self._dense(points)
-        # Pivoting copes with the rank that close or repeated points lack.
-        root, pivots, rank, _ = lapack.dpstrf(covariance, lower=True)
-        draws = np.tril(root)[:, :rank] @ rng.standard_normal((rank, count))
-        return draws[np.argsort(pivots)]
+        root = semidefinite_root(self._dense(points))
+        return root @ rng.standard_normal((root.shape[1], count))
+
+
+def semidefinite_root(covariance: Floats) -> Floats:
+    """R, (n, rank), where R R' is the matrix. Close or repeated points lower its rank."""
+    root, pivots, rank, _ = lapack.dpstrf(covariance, lower=True)
+    return np.tril(root)[np.argsort(pivots), :rank]

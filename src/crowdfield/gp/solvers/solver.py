@@ -30,8 +30,6 @@ _MOST_COMPARED = 1500  # beyond this, a tree beats comparing every pair of point
 class Covariance(Protocol):
     """K + D, factorised."""
 
-    log_determinant: float
-
     def solve(self, values: Floats) -> Floats:
         """(K + D)^-1 values, for values of shape (m,) or (m, k)."""
         ...
@@ -47,21 +45,12 @@ class Score:
     count: int  # of the sites that were scored
 
 
-@dataclass(frozen=True)
-class Stations:
-    """Says that rows come from fixed places, step after step."""
-
-    place: Ints  # of each row
-    time: int  # the column that counts steps
-    least_step: float  # the distance in the first column that one step must seem to be, at least
-
-
 class Solver(ABC):
     """Linear algebra for rows that lie at fixed sites. It knows nothing of trust."""
 
     name: str
     # Up to this many effects are integrated out; more are solved for, and then taken as known.
-    most_integrated: int
+    most_integrated = 32
 
     def __init__(self, points: Floats, site: Ints) -> None:
         self.points = points  # (m, d)
@@ -78,8 +67,9 @@ class Solver(ABC):
     def process(self, kernel: Kernel, noise: Floats, values: Floats) -> Component:
         """The posterior, from `values` as `Solution.values` gives them."""
 
-    @abstractmethod
-    def leave_out(self, solution: "Solution") -> LeaveOut: ...
+    def leave_out(self, solution: "Solution") -> LeaveOut:
+        """Only a solver whose rows are observers' readings has this."""
+        raise NotImplementedError
 
     def prepare(self, kernel: Kernel) -> None:  # noqa: B027
         """Bring any cached sets of neighbours up to date with this kernel."""

@@ -26,8 +26,7 @@ from crowdfield.gp.parts.kriging import (
     kriging_weights,
 )
 from crowdfield.gp.rows import IGNORED, JITTER, LeaveOut
-from crowdfield.gp.solvers.lattice import nearest_on_lattice
-from crowdfield.gp.solvers.solver import Score, Solution, Solver, Stations
+from crowdfield.gp.solvers.solver import Score, Solution, Solver
 from crowdfield.threads import in_parallel
 
 NEIGHBOURS = 20  # earlier sites or points, on which each is conditioned
@@ -55,7 +54,6 @@ class SparseFactor:
         self.earlier = earlier
         self.weights = weights
         self.variance = variance
-        self.log_determinant = float(np.sum(np.log(variance)))
 
     def solve(self, values: Floats) -> Floats:
         columns = np.ascontiguousarray(values.reshape(len(values), -1), float)
@@ -91,7 +89,6 @@ class Vecchia(Solver):
     """Sets of neighbours are cached until `prepare` sees the metric change shape."""
 
     name = "Vecchia"
-    most_integrated = 32
 
     def __init__(
         self,
@@ -100,13 +97,11 @@ class Vecchia(Solver):
         neighbours: int = NEIGHBOURS,
         reach: Sequence[int] = REACH,
         others: int = OTHERS,
-        stations: Stations | None = None,
     ) -> None:
         super().__init__(np.ascontiguousarray(points), site)
         self.neighbours = neighbours
         self.reach = tuple(reach)
         self.others = others
-        self.stations = stations
         self._metric: Floats | None = None
         self._tree: Tree | None = None
         self._sets: dict[str, Ints] = {}
@@ -115,8 +110,6 @@ class Vecchia(Solver):
 
     def prepare(self, kernel: Kernel) -> None:
         metric = kernel.metric(self.points.shape[1])
-        if (stations := self.stations) is not None:
-            metric[stations.time] = max(metric[stations.time], stations.least_step * metric[0])
         if self._metric is None or not _alike(metric, self._metric):
             self._metric = metric
             self._tree = None
@@ -129,21 +122,17 @@ class Vecchia(Solver):
         assert self._metric is not None
         return self._metric
 
-    def _earlier(self, kernel: Kernel, sites: Callable[[Tree], Ints], apart: bool) -> Ints:
-        """For each site, its earlier neighbours and then itself. `apart` bars its own place."""
-        place = np.zeros(len(self.points), int)
-        if self.stations is not None:
-            place[self.site] = self.stations.place
+    def _earlier(self, kernel: Kernel, sites: Callable[[Tree], Ints]) -> Ints:
+        """For each site, its earlier neighbours and then itself."""
         metric = self._prepared(kernel)
-        tree = self._tree = self._tree or Tree(self.points, metric, place)
+        tree = self._tree = self._tree or Tree(self.points, metric)
         asked = sites(tree)
-        barred = place[asked] if apart else None
-        found = tree.nearest(self.points[asked], [self.neighbours], tree.rank[asked], barred)
+        found = tree.nearest(self.points[asked], [self.neighbours], tree.rank[asked])
         return np.column_stack([found, asked])
 
     def _all_sets(self, kernel: Kernel) -> Ints:
         if "all" not in self._sets:
-            sets = self._earlier(kernel, lambda tree: tree.order, apart=False)
+            sets = self._earlier(kernel, lambda tree: tree.order)
             self._sets["all"] = sets[np.argsort(sets[:, -1])]
             self._tree = None  # it is large, and has done its work
         return self._sets["all"]
@@ -161,9 +150,7 @@ class Vecchia(Solver):
             wanted = int(_SCORED_FINE * np.clip(kurtosis / _ORDINARY_KURTOSIS, 1, _MOST_GROWTH))
             chosen = np.arange(len(noise)) < _SCORED_COARSE
             chosen[_SCORED_COARSE + spaced(max(len(noise) - _SCORED_COARSE, 0), wanted)] = True
-            # A station's own errors last, and would pass for a field that changes over metres.
-            apart = self.stations is not None
-            sets = self._earlier(kernel, lambda t: t.order[chosen[t.rank[t.order]]], apart)
+            sets = self._earlier(kernel, lambda t: t.order[chosen[t.rank[t.order]]])
             importance = squares[sets[:, -1]] + np.mean(squares[sets[:, :_CLOSEST]], axis=1)
             kept, worth = _thinned(importance, _SCORED_COARSE + _SCORED_FINE)
             self._sample = (sets[kept], worth)
@@ -199,17 +186,8 @@ class Vecchia(Solver):
         return Score(sum(value), gradient, slope, round(worth.sum()))
 
     def process(self, kernel: Kernel, noise: Floats, values: Floats) -> VecchiaProcess:
-        return VecchiaProcess(
-            kernel,
-            self.points,
-            noise,
-            values,
-            JITTER,
-            metric=self._prepared(kernel),
-            reach=self.reach,
-            gap=_GAP,
-            joint_neighbours=NEIGHBOURS,
-            most_noise=_MOST_NOISE,
+        return nearest_kriging(
+            kernel, self.points, noise, values, self._prepared(kernel), self.reach
         )
 
     def _other_observers(self, kernel: Kernel, observer: Ints) -> tuple[_Pairs, Ints]:
@@ -223,16 +201,8 @@ class Vecchia(Solver):
             first = self._pairs.first
             points = self.points.take(self.site[first], axis=0)
             who = observer[first]
-            found = None
-            if (stations := self.stations) is not None:
-                where = (stations.place[first], stations.time)
-                found = nearest_on_lattice(points, who, *where, metric, self.others)
-            if found is None:
-                found = np.full((len(points), self.others), -1, np.int32)
-            if (short := found[:, self.others // 3] < 0).any():
-                tree = Tree(points, metric, who)
-                found[short] = tree.nearest(points[short], [self.others], other_than=who[short])
-            if stations is None and (rest := _beyond_roughest(kernel, points.shape[1])).terms:
+            found = Tree(points, metric, who).nearest(points, [self.others], other_than=who)
+            if (rest := _beyond_roughest(kernel, points.shape[1])).terms:
                 tree = Tree(points, rest.metric(points.shape[1]), who)
                 found = _merged(found, tree.nearest(points, [self.others // 2], other_than=who))
             self._sets["others"] = found
@@ -268,6 +238,19 @@ class Vecchia(Solver):
         who = observer[known.first]
         shared = _shared_fraction(kernel, self.points, site, who, variance)[who] * variance
         return LeaveOut(mean[pair], variance[pair], shared[pair])
+
+
+def nearest_kriging(
+    kernel: Kernel,
+    points: Floats,
+    noise: Floats,
+    values: Floats,
+    metric: Floats,
+    reach: tuple[int, ...] = REACH,
+) -> VecchiaProcess:
+    return VecchiaProcess(
+        kernel, points, noise, values, JITTER, metric, reach, _GAP, NEIGHBOURS, _MOST_NOISE
+    )
 
 
 @compiled

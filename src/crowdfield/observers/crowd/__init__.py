@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from crowdfield.gp.field import Field
-from crowdfield.observers.crowd.em import SCHEDULE
+from crowdfield.observers.crowd.em import MOST_ITERATIONS
 from crowdfield.observers.crowd.estimator import CrowdEstimator
 from crowdfield.observers.crowd.local.state import ReadingState
 from crowdfield.observers.crowd.raters.panel import PanelEstimator
@@ -24,7 +24,7 @@ class Crowd(Model):
     _pools_time: ClassVar[bool] = False
     _doubts = True
     _fits_grades: ClassVar[bool] = True
-    _most_iterations: ClassVar[int] = len(SCHEDULE)
+    _most_iterations: ClassVar[int] = MOST_ITERATIONS
 
     def _estimator(self, data: Observations, field: Field, memory: dict[str, Any]) -> Estimator:
         if data.space.rated:

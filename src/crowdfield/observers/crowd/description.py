@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from crowdfield import priors
 from crowdfield.arrays import Floats
 from crowdfield.figures import figure
-from crowdfield.observers.crowd import priors
+from crowdfield.observers.crowd import components
 from crowdfield.observers.crowd.assessment import Assessment
 from crowdfield.observers.crowd.em import GlobalState
 from crowdfield.observers.crowd.parameters import MAIN_GROUP
@@ -13,7 +14,6 @@ from crowdfield.observers.evidence import FaultEvidence, ObserverErrors
 from crowdfield.observers.faults.condition import Condition, shared_columns
 from crowdfield.observers.interface import Observations, Remarks
 
-_UNSEEN_GAIN_SD = 0.15  # where the readings cannot show a gain
 _TRUST_AT_TOLERANCE = 0.1  # the least that an observer has whose error is within the tolerance
 _HANDLING = {
     "unrelated": "It is left out.",
@@ -39,7 +39,7 @@ def observer_errors(
     left = (observers.noise + offset_variance) * observers.source_size
     kept = (1 - (totals.outliers + totals.stuck) / totals.rows) * ~observers.dropped
     usefulness = np.minimum(gain**2 * sound_error / left, 1) * kept
-    sound_share = hyper.bias_weights[priors.SOUND]
+    sound_share = hyper.bias_weights[components.SOUND]
     usefulness = evidence.average_if_unchecked(usefulness, sound_share)
     least_trust = _TRUST_AT_TOLERANCE / np.maximum(materiality.used_tolerance, 1)
     least_trust = least_trust * (evidence.main == "ok")
@@ -51,7 +51,9 @@ def observer_errors(
         offset=assessment.relative_offset + of_peers.sum(axis=1),
         offset_sd=np.sqrt(offset_variance),
         gain=gain,
-        gain_sd=np.where(observers.gain_variance > 0, assessment.response.gain_sd, _UNSEEN_GAIN_SD),
+        gain_sd=np.where(
+            observers.gain_variance > 0, assessment.response.gain_sd, priors.UNSEEN_GAIN_SD
+        ),
         noise=observers.noise,
         sound_noise=parameters.sound_noise,
         trust=trust,

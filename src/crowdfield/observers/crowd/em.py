@@ -8,7 +8,7 @@ between the two, so the same stages serve one tile and many.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -46,11 +46,13 @@ class GlobalState:
 
 
 Stage: TypeAlias = Callable[[Tiles, GlobalState], GlobalState]
+Schedule: TypeAlias = tuple[tuple[Stage, ...], ...]  # the stages of each iteration
 
-
-class Iteration(NamedTuple):
-    stages: tuple[Stage, ...]
-    tolerance: float = 0.0  # EM stops after this iteration if `GlobalState.change` is below this
+# EM stops once `GlobalState.change` is below `SETTLED`, within these numbers of iterations.
+SETTLED = 0.05
+FEWEST_ITERATIONS, MOST_ITERATIONS = 4, 7
+FLICKER = 0.3  # verdicts near a threshold can keep up this much change, which is no cause to warn
+_DAMPING = 0.4
 
 
 def run(stages: Sequence[Stage], tiles: Tiles, state: GlobalState) -> GlobalState:
@@ -86,6 +88,7 @@ class WarmStart:
 class SolveField:
     """Learn the kernel, and renew the leave-out prediction."""
 
+    learn: bool = True
     choose_form: bool = False
     find_neighbours: bool = False
     damping: float = 0.0
@@ -97,10 +100,12 @@ class SolveField:
         kernel = state.kernel
         choose_form = self.choose_form
         if choose_form and len(tiles.members) > 1:  # the first tile chooses for all
-            first = state.arguments(tiles, kernel, True, False)[:1]
+            first = state.arguments(tiles, kernel, True, True, False)[:1]
             kernel = tiles.update(tile.solve_field, first)[0].kernel
             choose_form = False
-        arguments = state.arguments(tiles, kernel, choose_form, self.find_neighbours, self.damping)
+        arguments = state.arguments(
+            tiles, kernel, self.learn, choose_form, self.find_neighbours, self.damping
+        )
         update = _pooled(tiles.update(tile.solve_field, arguments))
         return replace(state, kernel=update.kernel, change=update.change)
 
@@ -172,28 +177,23 @@ def _pooled(updates: list[FieldUpdate]) -> FieldUpdate:
 _RENEW = (flag_stuck, evaluate_columns, estimate_amplitude)
 _FIT_OBSERVERS = (recentre, Refit(detect_passing_events, *_RENEW), Refit(search_shifts))
 
-SCHEDULE = (
-    Iteration(
-        (
-            find_local_rings,
-            initialise,
-            recentre,
-            Refit(*_RENEW, robust=False),  # an outlier needs its observer's noise to be known
-            Refit(),
-            Refit(search_shifts),
-        )
+# The last iteration is repeated until the prediction has settled.
+SCHEDULE: Schedule = (
+    (
+        find_local_rings,
+        initialise,
+        recentre,
+        Refit(*_RENEW, robust=False),  # an outlier needs its observer's noise to be known
+        Refit(),
+        Refit(search_shifts),
     ),
-    Iteration((SolveField(find_neighbours=True), *_FIT_OBSERVERS, find_moving_rings)),
+    (SolveField(find_neighbours=True), *_FIT_OBSERVERS, find_moving_rings),
     # Gross faults are known by now, and no longer mislead the choice of the kernel's form.
-    Iteration((SolveField(choose_form=True, find_neighbours=True), *_FIT_OBSERVERS)),
-    Iteration((SolveField(), *_FIT_OBSERVERS), tolerance=0.05),
-    Iteration((SolveField(choose_form=True), *_FIT_OBSERVERS), tolerance=0.05),
-    # Undamped, two sensors side by side would swap their corrections for ever. Verdicts near a
-    # threshold flicker too, so the tolerance grows.
-    *(
-        Iteration((SolveField(damping=0.4), *_FIT_OBSERVERS), tolerance)
-        for tolerance in np.linspace(0.075, 0.275, 9)
-    ),
+    (SolveField(choose_form=True, find_neighbours=True), *_FIT_OBSERVERS),
+    (SolveField(), *_FIT_OBSERVERS),
+    # Undamped, two sensors side by side would swap their corrections for ever.
+    (SolveField(choose_form=True, damping=_DAMPING), *_FIT_OBSERVERS),
+    (SolveField(learn=False, damping=_DAMPING), *_FIT_OBSERVERS),
 )
 # In an update, `WarmStart` and these take the place of the first iteration. The earlier shifts'
 # coefficients mean nothing until their episodes are found again, so the one global step is last.

@@ -55,9 +55,10 @@ class CrowdEstimator:
     def refine(self, iteration: int) -> bool:
         if self.memory and iteration == 0 and not self._has_new_ring(self.memory):
             return self._resume(self.memory)
-        stages, tolerance = self.schedule[iteration]
+        stages = self.schedule[min(iteration, len(self.schedule) - 1)]
         self.state = em.run(stages, self.tiles, self.state)
-        return bool(self.state.change < tolerance)
+        enough = em.FLICKER if iteration + 1 == em.MOST_ITERATIONS else em.SETTLED
+        return iteration + 1 >= em.FEWEST_ITERATIONS and self.state.change < enough
 
     def conclude(self) -> CrowdFit:
         data = self.data

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 from crowdfield.arrays import Flags, Floats
-from crowdfield.observers.crowd import priors
+from crowdfield.observers.crowd import components
 from crowdfield.observers.crowd.assessment import Assessment
 from crowdfield.observers.crowd.raw_errors import Materiality
 from crowdfield.observers.evidence import FaultEvidence, UserLine
@@ -134,7 +134,7 @@ def _bias_size(assessment: Assessment, offset: Floats) -> Floats:
     least = np.where(rows <= _FEW_READINGS, np.maximum(least, fine), least)
     sd = np.sqrt(observers.bias_variance + 1e-24)
     beyond = special.ndtr((np.abs(parameters.relative_bias) - least) / sd)
-    likely = np.maximum(1 - observers.bias_probabilities[:, priors.SOUND], beyond) > LIKELY
+    likely = np.maximum(1 - observers.bias_probabilities[:, components.SOUND], beyond) > LIKELY
     lone = (rows == 1) & (observers.noisy_probability > LIKELY)  # one reading is off, not noisy
     return np.where(lone, observers.noise, offset**2 * likely * (np.abs(offset) > least))
 

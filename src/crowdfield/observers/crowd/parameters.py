@@ -8,11 +8,11 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
+from crowdfield import priors
 from crowdfield.arrays import Flags, Floats, Ints
-from crowdfield.observers.crowd import priors
+from crowdfield.observers.crowd import components
 from crowdfield.observers.crowd.design import Design
 from crowdfield.observers.crowd.specification import Specification
-from crowdfield.observers.faults import outliers
 from crowdfield.observers.faults.condition import Condition
 from crowdfield.observers.interface import Observations
 
@@ -36,9 +36,9 @@ class Hyperparameters:
     loo_variance: float  # the typical variance of the leave-out prediction
     variance_floor: float  # the least that outliers are judged by, as ties shrink the noise to zero
     stated_sd_holds: bool  # nothing can check the stated sds, so what is left over is the truth's
-    shape_weights: Floats  # the mixture weights of `priors.shapes`
-    bias_weights: Floats  # of `priors.biases`
-    noise_weights: Floats  # of `priors.noise_masses`
+    shape_weights: Floats  # the mixture weights of `components.shapes`
+    bias_weights: Floats  # of `components.biases`
+    noise_weights: Floats  # of `components.noise_masses`
     outlier_weights: Floats  # of the components in `outliers`
     condition_effects: Floats  # the coefficients of the error that the whole crowd shares
 
@@ -57,10 +57,10 @@ class Hyperparameters:
             loo_variance=0.0,
             variance_floor=0.0,
             stated_sd_holds=False,
-            shape_weights=priors.shape_start(len(priors.shapes(design, spreads))),
-            bias_weights=priors.BIAS_START,
-            noise_weights=priors.NOISE_START,
-            outlier_weights=outliers.START,
+            shape_weights=components.shape_start(len(components.shapes(design, spreads))),
+            bias_weights=components.BIAS_START,
+            noise_weights=components.NOISE_START,
+            outlier_weights=priors.READING_SHARES,
             condition_effects=np.zeros(2 * conditions),
         )
 
@@ -138,7 +138,7 @@ class ObserverPosterior:
             prior_bias=hyper.group_biases[group],
             prior_variance=bias_variance,
             fault_probabilities=np.zeros((count, len(hyper.design.faults))),
-            bias_probabilities=np.tile(priors.BIAS_START, (count, 1)),
+            bias_probabilities=np.tile(components.BIAS_START, (count, 1)),
             noisy_probability=zeros,
             trust=np.ones(count),
             dropped=np.zeros(count, bool),

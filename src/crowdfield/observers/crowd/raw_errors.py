@@ -18,6 +18,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from crowdfield import priors
 from crowdfield.arrays import MAD_TO_SD, TINY, Flags, Floats, Ints
 from crowdfield.observers.crowd.local.residuals import Residuals, piecewise
 from crowdfield.observers.crowd.local.state import ReadingState
@@ -28,9 +29,8 @@ from crowdfield.observers.tolerance import Tolerance
 from crowdfield.tables.parsing.durations import DAY
 
 _BY_CHANCE = 0.003  # the share of sound observers beyond the limit, if the null were exactly normal
-_USUAL_SPREAD = 0.35  # as in well-kept networks of thermometers and of PM10 monitors
-_PSEUDO_OBSERVERS = 4  # the weight of that prior
 _WIDEST_SPREAD = 0.45  # a wider one is taken to come from faults, which must not excuse each other
+_MAD_EFFICIENCY = 0.37  # against the sd, in a normal sample (Rousseeuw and Croux 1993)
 _NULL_STEPS = 6  # rounds of fitting the null and choosing its members
 _CLIP = 10.0  # the largest score that counts in full, so that a spike or two cannot make a fault
 _FAR = 3.0  # a standard score
@@ -186,8 +186,9 @@ class _Null(NamedTuple):
             count = members.sum()
             centre = np.median(logs[members])
             seen = min(MAD_TO_SD * np.median(np.abs(logs[members] - centre)), _WIDEST_SPREAD)
-            variance = np.average([seen**2, _USUAL_SPREAD**2], weights=[count, _PSEUDO_OBSERVERS])
-            quantile = special.stdtrit(count - 1 + _PSEUDO_OBSERVERS, 1 - _BY_CHANCE)
+            degrees = [_MAD_EFFICIENCY * count, priors.ERROR_SPREAD_WORTH]
+            variance = np.average([seen**2, priors.ERROR_SPREAD**2], weights=degrees)
+            quantile = special.stdtrit(sum(degrees), 1 - _BY_CHANCE)
             limit = centre + quantile * np.sqrt(variance * (1 + 1 / count))
             members = logs < limit
         return cls(float(np.exp(2 * centre)), float(np.exp(2 * limit)))

@@ -19,7 +19,6 @@ class Specification:
     short_records: bool  # most observers have too few readings to tell bias from noise
     typical_stated: float | None  # the median of the stated variances
     rated: bool  # the readings are ratings of items
-    timed: bool  # the readings are of a field that changes in time
     openness: float  # the share of sound observers' scatter that may be the ground's, not theirs
 
     @classmethod
@@ -32,7 +31,6 @@ class Specification:
             short_records=bool(np.median(lengths) < _FEWEST_IN_A_RECORD),
             typical_stated=None if data.stated is None else float(np.median(data.stated)),
             rated=rated,
-            timed=data.space.clock is not None,
             openness=_openness(data),
         )
 

@@ -124,6 +124,7 @@ def solve_field(
     tile: Tile,
     parameters: Parameters,
     kernel: Kernel,
+    learn: bool,
     choose_form: bool,
     find_neighbours: bool,
     damping: float = 0.0,
@@ -133,12 +134,15 @@ def solve_field(
     `damping` is the share of the earlier prediction that is kept.
     """
     state = tile.state
-    learned = tile.field.with_kernel(kernel).learn(
-        corrected_rows(state, parameters),
-        choose_form=choose_form,
-        scale_noise=state.data.stated is None and not state.data.space.rated,
-    )
-    tile = _solved(tile, learned.condition())
+    field = tile.field.with_kernel(kernel)
+    rows = corrected_rows(state, parameters)
+    if learn:
+        scale_noise = state.data.stated is None and not state.data.space.rated
+        tile = _solved(
+            tile, field.learn(rows, choose_form=choose_form, scale_noise=scale_noise).condition()
+        )
+    else:
+        tile = _solved(tile, field.condition(rows))
     if find_neighbours:
         tile = _find_neighbours(tile, parameters)
     loo = tile.state.loo
@@ -147,7 +151,7 @@ def solve_field(
         tile = Tile(replace(tile.state, loo=loo), tile.field)
     moved = np.abs(loo.mean - state.loo.mean) / np.sqrt(loo.variance + parameters.hyper.main_noise)
     change = float(np.mean(moved))
-    return tile, FieldUpdate(tile.field.kernel, learned.noise_scale, change, len(moved))
+    return tile, FieldUpdate(tile.field.kernel, 1.0, change, len(moved))
 
 
 def update_readings(

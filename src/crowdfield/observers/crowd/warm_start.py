@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from crowdfield import priors
 from crowdfield.gp.rows import IGNORED, Rows
 from crowdfield.observers.crowd.design import Design
 from crowdfield.observers.crowd.parameters import (
@@ -15,8 +16,6 @@ from crowdfield.observers.crowd.parameters import (
     groups_by_size,
 )
 from crowdfield.observers.interface import Observations
-
-_NEWCOMER_SD = 5.0  # of a new observer's bias, in sds of a sound error
 
 
 def remember(
@@ -46,7 +45,7 @@ def suits(memory: dict[str, Any], data: Observations, design: Design) -> bool:
 def parameters(memory: dict[str, Any], data: Observations, design: Design) -> Parameters:
     """The earlier parameters, with a vague prior on each new observer's bias."""
     hyper = Hyperparameters(design=design, **memory["hyperparameters"])
-    vague = np.full(data.observers, (_NEWCOMER_SD * hyper.error_sd) ** 2)
+    vague = np.full(data.observers, (priors.NEWCOMER_SD * hyper.error_sd) ** 2)
     fresh = replace(ObserverPosterior.sound(groups_by_size(data), hyper), prior_variance=vague)
     position = data.ids.get_indexer(memory["ids"])
     known = memory["observers"] | {"source": position[memory["observers"]["source"]]}

@@ -13,14 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from crowdfield import priors
 from crowdfield.arrays import Floats, Ints
 
-_EXTREMES = np.array([8.0, 60.0])  # T, as variances
-_SPIKES = np.array([7.0, 59.0, 2e3, 1e6])  # W
-# The starting shares: the ordinary component, the extremes, and the spikes.
-START = np.array([0.975, 5e-4, 1e-4, 0.015, 0.006, 0.003, 0.001])
 SPIKE = 1 / 20  # a reading that is believed less than this is reported
-_PSEUDO_READINGS = 30  # the total count of the Dirichlet prior about `START`
 _LEAST_ORDINARY = 0.85  # or a wider component would pose as the observer's own noise
 
 # Readings are binned by their local scale and their squared score over it. The last row of bins is
@@ -62,7 +58,7 @@ def weights(shares: Floats, bins: Ints, noise_share: Floats) -> Weights:
     An extreme widens both parts alike, so only the field's part of it is believed.
     """
     responsibility = _responsibilities(shares, _DENSITY)
-    real = slice(1 + len(_EXTREMES))
+    real = slice(1 + len(priors.EXTREMES))
     precision = np.sum(responsibility / _WIDTHS, axis=1)
     chance = responsibility[:, real].sum(axis=1)
     of_real = np.sum(responsibility[:, real] / _WIDTHS[:, real], axis=1)
@@ -76,7 +72,10 @@ def learned(shares: Floats, counts: Floats) -> Floats:
     density = _DENSITY[counts > 0]
     counts = counts[counts > 0]
     for _ in range(10):
-        shares = counts @ _responsibilities(shares, density) + _PSEUDO_READINGS * START
+        shares = (
+            counts @ _responsibilities(shares, density)
+            + priors.READING_SHARES_WORTH * priors.READING_SHARES
+        )
         shares[0] = max(shares[0], shares[1:].sum() * _LEAST_ORDINARY / (1 - _LEAST_ORDINARY))
         shares /= shares.sum()
     return shares
@@ -90,10 +89,10 @@ def _responsibilities(shares: Floats, density: Floats) -> Floats:
 
 def _tables() -> tuple[Floats, Floats]:
     """For each bin and component: its width over the local scale, and its relative density."""
-    real = np.tile(np.r_[1, _EXTREMES], (len(_SCALES), 1))
-    widths = np.repeat(np.hstack([real, 1 + _SPIKES / _SCALES[:, None]]), _BINS, axis=0)
+    real = np.tile(np.r_[1, priors.EXTREMES], (len(_SCALES), 1))
+    widths = np.repeat(np.hstack([real, 1 + priors.SPIKES / _SCALES[:, None]]), _BINS, axis=0)
     log_density = -(np.log(widths) + np.tile(_SQUARES, len(_SCALES))[:, None] / widths) / 2
-    log_density[-_BINS:, 1 : 1 + len(_EXTREMES)] = -np.inf
+    log_density[-_BINS:, 1 : 1 + len(priors.EXTREMES)] = -np.inf
     return widths, np.exp(np.maximum(log_density - log_density.max(axis=1, keepdims=True), -60))
 
 

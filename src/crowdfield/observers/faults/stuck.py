@@ -11,13 +11,13 @@ p_i = 1, and is no evidence.
 
 import numpy as np
 
+from crowdfield import priors
 from crowdfield.arrays import Flags, Floats, Ints, sums
 from crowdfield.observers.interface import Observations
 
 _EQUAL = 1e-4  # readings this close, in sds of the data, are the same value
 _SHORTEST = 3  # readings in a run that may be stuck
 _BRIEF = 5  # runs of up to so many readings show how often an observer repeats itself anyway
-_FIRST_RATE = 2e-9  # for an observer that has not stuck yet; low, as the p_i are not independent
 _SURE = 3.0  # the log odds that a run needs, once its observer is known to stick
 _CAUTION = 2.0  # a factor on p_i, since a sound observer's repeats come in spells
 _STRAY = 2.0  # sds by which a sound observer may fall behind the truth with no evidence against it
@@ -68,8 +68,8 @@ def _stuck_runs(data: Observations, evidence: Floats, owner: Ints) -> Flags:
     A run is stuck if it is likelier than not at the first rate. Such runs raise their observer's
     rate, at which its other runs must reach the log odds `_SURE`.
     """
-    clear = evidence + np.log(_FIRST_RATE) > 0
-    rate = _FIRST_RATE + sums(owner, clear, data.observers) / data.counts
+    clear = evidence + np.log(priors.STUCK_RATE) > 0
+    rate = priors.STUCK_RATE + sums(owner, clear, data.observers) / data.counts
     return clear | (evidence + np.log(rate)[owner] > _SURE)
 
 

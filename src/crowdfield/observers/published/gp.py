@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from crowdfield.arrays import Flags, Floats, means, pairs, sums
-from crowdfield.gp.field import Field
+from crowdfield.gp.field import Field, PlainField, plain
 from crowdfield.gp.parts.responses import LinearResponses
 from crowdfield.gp.rows import IGNORED, LeaveOut, Rows
 from crowdfield.observers.evidence import ObserverErrors
@@ -41,7 +41,7 @@ class GP(Model):
     name = "gp"
 
     def _estimator(self, data: Observations, field: Field, memory: dict[str, Any]) -> Estimator:
-        return HGPInference(data, field, Reports.alike(data))
+        return HGPInference(data, plain(field), Reports.alike(data))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +51,7 @@ class HGP(Model):
     name = "hgp"
 
     def _estimator(self, data: Observations, field: Field, memory: dict[str, Any]) -> Estimator:
-        return HGPInference(data, field, Reports.claimed(data))
+        return HGPInference(data, plain(field), Reports.claimed(data))
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ class HGPInference:
     no variances of their own.
     """
 
-    def __init__(self, data: Observations, field: Field, reports: Reports) -> None:
+    def __init__(self, data: Observations, field: PlainField, reports: Reports) -> None:
         self.data = data
         self.reports = reports
         # Like stated errors, series can tell a nugget from noise.

@@ -16,7 +16,7 @@ from crowdfield.arrays import Floats, Ints, indicator, sums
 from crowdfield.errors import InputError
 from crowdfield.gp import covariance
 from crowdfield.gp.covariance import Kernel
-from crowdfield.gp.field import Field, SitePosterior
+from crowdfield.gp.field import Field, PlainField, SitePosterior, plain
 from crowdfield.gp.parts.responses import LinearResponses, Responses
 from crowdfield.gp.posterior import Posterior
 from crowdfield.gp.rows import LeaveOut, Rows
@@ -71,7 +71,7 @@ class LOB(Model):
         return super()._kernel(space)
 
     def _estimator(self, data: Observations, field: Field, memory: dict[str, Any]) -> Estimator:
-        return LOBInference(data, field, self, memory)
+        return LOBInference(data, plain(field), self, memory)
 
 
 def composite(space: Space) -> Kernel:
@@ -103,7 +103,7 @@ class LOBInference:
     """
 
     def __init__(
-        self, data: Observations, field: Field, model: LOB, memory: dict[str, Any]
+        self, data: Observations, field: PlainField, model: LOB, memory: dict[str, Any]
     ) -> None:
         self.data = data
         self.field = field

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from crowdfield.arrays import Floats
-from crowdfield.gp.field import Field
+from crowdfield.gp.field import Field, PlainField, plain
 from crowdfield.gp.parts.curves import ONE, Basis, BrokenLines, straight
 from crowdfield.gp.parts.responses import Habits, LinearResponses, Responses
 from crowdfield.gp.rows import Rows
@@ -39,14 +39,14 @@ class NLOB(LOB):
     name = "nlob"
 
     def _estimator(self, data: Observations, field: Field, memory: dict[str, Any]) -> Estimator:
-        return NLOBInference(data, field, self, memory)
+        return NLOBInference(data, plain(field), self, memory)
 
 
 class NLOBInference(LOBInference):
     """LOB's iteration, in which the field sees each response as its best line near the truth."""
 
     def __init__(
-        self, data: Observations, field: Field, model: LOB, memory: dict[str, Any]
+        self, data: Observations, field: PlainField, model: LOB, memory: dict[str, Any]
     ) -> None:
         super().__init__(data, field, model, memory)
         self.iteration = 0

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import optimize
 
 from crowdfield.arrays import Floats, sums
-from crowdfield.gp.field import Field
+from crowdfield.gp.field import Field, PlainField, plain
 from crowdfield.gp.rows import IGNORED
 from crowdfield.observers.interface import CrowdFit, Estimator, Model, Observations
 from crowdfield.observers.published.gp import FIRST_NOISE, HGPInference, Reports
@@ -28,13 +28,13 @@ class Trust(Model):
     name = "trust"
 
     def _estimator(self, data: Observations, field: Field, memory: dict[str, Any]) -> Estimator:
-        return TrustInference(data, field, memory)
+        return TrustInference(data, plain(field), memory)
 
 
 class TrustInference(HGPInference):
     """Coordinate ascent on log N(y | 0, K + diag(claim_i / t_j)): the kernel, then t, in turn."""
 
-    def __init__(self, data: Observations, field: Field, memory: dict[str, Any]) -> None:
+    def __init__(self, data: Observations, field: PlainField, memory: dict[str, Any]) -> None:
         super().__init__(data, field, Reports.claimed(data))
         self.resumed = "t" in memory
         if self.resumed:

@@ -18,10 +18,7 @@ from crowdfield.threads import in_parallel
 _LOCAL_SHARES = (0.0, 0.2, 0.4, 0.6, 0.8, 0.9)  # tried for the neighbours' part in the amplitude
 _STEP_SHARES = (0.0, 0.7, 1.0)  # and for that of the whole time step
 _PROMINENT = 4.0  # a squared standard score of the field, above which it is a peak
-# The nats that an uneven `lasting_amplitude` must gain. Among a few offsets, one fault and its pull
-# on the neighbours' predictions look like roughness.
-_LASTING_PENALTY = 3.0
-_MOST_SCORED = 20_000  # the size of the sample of rows on which the shares are chosen
+_MOST_SCORED = 5000  # the size of the sample of rows on which the shares are chosen
 _FEWEST_NEIGHBOURS = 4  # where there are fewer, the rest are taken to be average
 _FULL_INFLUENCE = 5.0  # sds of the anomalies; a reading within them has its full weight
 _ROWS_AT_ONCE = 2**14
@@ -29,24 +26,13 @@ _TAIL = 6.0  # degrees of freedom when amplitudes are scored, so that outliers d
 
 
 def estimate_amplitude(state: ReadingState, parameters: Parameters) -> ReadingState:
-    """The stage that renews `amplitude` and `lasting_amplitude`."""
-    data = state.data
+    """The stage that renews `amplitude` and `influence`."""
     if state.neighbours is None:
         return state
-    pieces = zip(*piecewise(_squared_scores, state, parameters), strict=True)
-    of_readings, of_offsets = (np.concatenate(values) for values in pieces)
-    amplitude = _local_amplitude(of_readings, state.neighbours, data.observer, state.step)
+    squares = np.concatenate(piecewise(_squared_scores, state, parameters))
+    amplitude = _local_amplitude(squares, state.neighbours, state.data.observer, state.step)
     amplitude *= _prominence(state.loo.mean, state.step)
-    if state.spec.short_records:
-        lasting = data.mean(amplitude) + AMPLITUDE_FLOOR
-    else:
-        near = state.neighbours[data.runs.first + data.counts // 2]
-        peers = np.where(near < 0, -1, data.observer[near])
-        each = np.arange(data.observers)
-        lasting = np.maximum(_local_amplitude(of_offsets, peers, each, None, _LASTING_PENALTY), 1)
-    return replace(
-        state, amplitude=amplitude, lasting_amplitude=lasting, influence=_influence(state)
-    )
+    return replace(state, amplitude=amplitude, influence=_influence(state))
 
 
 def _influence(state: ReadingState) -> Floats:
@@ -63,24 +49,24 @@ def _influence(state: ReadingState) -> Floats:
     return np.minimum(_FULL_INFLUENCE**2 * (squares.mean() + TINY) / (squares + TINY), 1) ** 2
 
 
-def _squared_scores(residuals: Residuals) -> tuple[Floats, Floats]:
-    """The squared standard scores of the readings, (n,), and of the observers' offsets, (J,)."""
+def _squared_scores(residuals: Residuals) -> Floats:
+    """Those of the readings about their observer's offset, or for short records the offset's."""
     state = residuals.state
     data = state.data
     observers = residuals.parameters.observers
     precision = np.where(state.stuck, 1 / IGNORED, state.weight / residuals.variance)
     offset = data.mean(residuals.with_offset, precision)
-    variance = 1 / data.runs.total(precision) + data.mean(state.loo.shared)
-    of_offsets = (offset - observers.prior_bias) ** 2 / (variance + observers.prior_variance)
     if state.spec.short_records:
-        return state.each(of_offsets), of_offsets
+        variance = 1 / data.runs.total(precision) + data.mean(state.loo.shared)
+        variance += observers.prior_variance
+        return state.each((offset - observers.prior_bias) ** 2 / variance)
     passing = state.clipped_by_medians(residuals.with_offset - state.each(offset))
     of_readings = (passing**2 + state.latent.variance) * precision / state.weight
-    return np.minimum(of_readings, CLIP * np.maximum(state.amplitude, 1)), of_offsets
+    return np.minimum(of_readings, CLIP * np.maximum(state.amplitude, 1))
 
 
 def _local_amplitude(
-    squares: Floats, neighbours: Ints, observer: Ints, step: Ints | None, penalty: float = 0.0
+    squares: Floats, neighbours: Ints, observer: Ints, step: Ints | None
 ) -> Floats:
     """A factor on each row's variance, averaging one, from squared standard scores.
 
@@ -88,8 +74,7 @@ def _local_amplitude(
 
         amplitude = (1 - b) (1 - a + a broad) + b local.
 
-    The shares a and b maximise the likelihood of the squares. Both are zero unless some other pair
-    gains `penalty` nats.
+    The shares a and b maximise the likelihood of the squares.
     """
     if neighbours.shape[1] < 3:
         return np.ones(len(squares))
@@ -103,8 +88,7 @@ def _local_amplitude(
         return of_step + shares[1] * (local[rows] - of_step)
 
     def score(shares: tuple[float, float]) -> float:
-        mean = _log_likelihood(squares[some], blend(shares, some) + AMPLITUDE_FLOOR) / 2
-        return len(some) * mean - penalty * any(shares)
+        return _log_likelihood(squares[some], blend(shares, some) + AMPLITUDE_FLOOR)
 
     step_shares = (0.0,) if step is None else _STEP_SHARES
     best = max(((a, b) for a in step_shares for b in _LOCAL_SHARES), key=score)

@@ -21,7 +21,7 @@ from crowdfield.observers.crowd.local.state import ReadingState
 from crowdfield.observers.crowd.local.surprises import SURPRISING, Comparisons, chances
 from crowdfield.observers.crowd.parameters import Parameters
 
-_WHEN_BROKEN = 0.1
+_WHEN_BROKEN = 0.1  # the factor on a peak's odds, if its witness is known to be faulty
 _DISTINCT_SPANS = 10  # in which an episode could lie; ends within that part of it count as the same
 _STREET = 0.5  # in spacings of the places
 _NEARBY_READINGS = 32  # that are searched for other passes by a moving observer's place

@@ -4,7 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from crowdfield.arrays import Flags, Floats, Ints, chunks, means, medians, pairs, robust_sd
+from crowdfield.arrays import (
+    MAD_TO_SD,
+    Flags,
+    Floats,
+    Ints,
+    chunks,
+    means,
+    medians,
+    pairs,
+)
 from crowdfield.gp.rows import LeaveOut
 from crowdfield.observers.crowd.local.state import ReadingState
 from crowdfield.observers.interface import Observations
@@ -60,7 +69,9 @@ def median_prediction(state: ReadingState, y: Floats) -> tuple[LeaveOut, float] 
     scatter = data.mean((y - mean - offset[data.observer]) ** 2)
     # What is left is put down half to the reading and half to the prediction.
     noise = max(float(np.quantile(scatter, 0.3)) / 2, 1e-8)
-    shared = np.full(len(y), robust_sd(offset) ** 2 / 2)
+    # A few offsets may agree by chance, so their median size is taken at an upper bound.
+    size = np.quantile(np.abs(offset - np.median(offset)), min(0.5 + (2 * len(offset)) ** -0.5, 1))
+    shared = np.full(len(y), (MAD_TO_SD * size) ** 2 / 2)
     return LeaveOut(mean, noise + shared, shared), noise
 
 

@@ -43,7 +43,6 @@ class ReadingState:
     contrasts: Floats  # `conditions` less the neighbours': `neighbours`
     isolated: Flags  # for each observer, whether all others are far away: `neighbours`
     amplitude: Floats  # the local scale, a factor on the variance of errors: `amplitude`
-    lasting_amplitude: Floats  # for each observer, the same for its offset: `amplitude`
     influence: Floats  # its weight in its observer's regression, at most one: `amplitude`
     witnessed: Floats | None  # the truth as a witness of an event saw it, or NaN: `local_events`
     surprises: tuple[
@@ -81,7 +80,6 @@ class ReadingState:
             contrasts=np.zeros_like(conditions),
             isolated=np.zeros(data.observers, bool),
             amplitude=ones,
-            lasting_amplitude=np.ones(data.observers),
             influence=ones,
             witnessed=None,
             surprises=(),
@@ -109,7 +107,6 @@ class ReadingState:
             contrasts=self.contrasts[:, rows],
             isolated=self.isolated[observers],
             amplitude=self.amplitude[rows],
-            lasting_amplitude=self.lasting_amplitude[observers],
             influence=self.influence[rows],
             witnessed=None,
             surprises=(),

@@ -207,10 +207,9 @@ def _totals(residuals: Residuals) -> Totals:
 def _shared_variance(residuals: Residuals, rows: Floats) -> Floats:
     """(J,): the sum over each record of the variance of u, the error common to its predictions."""
     state = residuals.state
-    shared = state.total(state.loo.shared) * state.lasting_amplitude
-    if not state.spec.short_records:
-        shared += rows * (state.lasting_amplitude - 1) * residuals.parameters.hyper.bias_sd**2
-    return shared + _UNKNOWABLE * state.isolated * rows
+    # In a short record an offset is hardly more than a reading, and the local scale holds for it.
+    scale = state.local_scale if state.spec.short_records else 1.0
+    return state.total(state.loo.shared * scale) + _UNKNOWABLE * state.isolated * rows
 
 
 def _products(state: ReadingState, columns: list[Floats], weight: Floats) -> Floats:

@@ -19,19 +19,13 @@ import numpy as np
 from scipy import sparse, special
 from scipy.sparse.csgraph import connected_components
 
+from crowdfield import priors
 from crowdfield.arrays import Floats, Ints, means, pairs, sums
 
 SURPRISING = 5.0  # a standard score
 _WIDTHS = np.tile(2.0 ** np.arange(-3, 4), 2)  # in spacings of the places, for each of two shapes
-_RAGGED = (0.2, 0.7)  # the chance that a neighbour within reach misses a round peak, and a plume
 _SAME_SPOT = 0.05  # spacings, within which it misses neither
 _DIED_AWAY = 2.5  # widths
-_HEIGHT_SD = 0.5  # of a neighbour's height over the reading's, as Student's t
-_PRIOR_FAULTS = 0.15  # within a factor of two in size, as if so many had been seen already
-_PRIOR_PEAKS = 0.06
-_USUAL_PEAK = 400.0  # a standard score. Higher peaks are rare, and higher faults are not.
-_USUAL_ALONE = 30.0  # the same, for a peak so narrow that nobody else sees it
-_EVENNESS = 0.3  # the shape of the gamma factors: faults keep to a few observers and steps
 _MOST_ALONE = 0.5  # odds. No rate of broad peaks shows that a lone one is likelier than a fault.
 _SURE = 30.0  # log odds
 _ROUNDS = 4  # of EM
@@ -65,9 +59,11 @@ def chances(found: Comparisons, readings: int, groupings: list[tuple[Ints, Ints]
     score = found.error / found.sd
     length = np.bincount(found.run)[found.run]
     sees = np.exp(-((found.distance[..., None] / _WIDTHS) ** 2) / 2)  # q, (m, k, widths)
-    ragged = np.repeat(_RAGGED, len(_WIDTHS) // 2)
+    ragged = np.repeat(priors.RAGGED, len(_WIDTHS) // 2)
     sees *= 1 + ragged * np.expm1(-found.distance / _SAME_SPOT)[..., None]
-    if_seen = _student(found.near_error - found.error[:, None], _HEIGHT_SD * found.error[:, None])
+    if_seen = _student(
+        found.near_error - found.error[:, None], priors.HEIGHT_SD * found.error[:, None]
+    )
     if_sound = _student(found.near_error, found.near_sd)
     # Two runs of faults overlap by chance in proportion to their lengths.
     overlap = length[:, None] + np.where(found.near < 0, 0, length[found.near] - 1)
@@ -83,23 +79,27 @@ def chances(found: Comparisons, readings: int, groupings: list[tuple[Ints, Ints]
         share = real / length / witnesses
         peaks = _others_as_large(score, share, found.run)
         peaks = np.maximum(peaks - np.sum(share[found.near] * as_large, axis=1), 0)  # not its own
-        peak_rate = (_PRIOR_PEAKS / (1 + (found.size / _USUAL_PEAK) ** 2) + peaks) / readings
-        alike = _PRIOR_FAULTS + _others_as_large(score, faults, found.run)
+        peak_rate = (
+            priors.PEAKS_SEEN / (1 + (found.size / priors.USUAL_PEAK) ** 2) + peaks
+        ) / readings
+        alike = priors.FAULTS_SEEN + _others_as_large(score, faults, found.run)
         fault_rate = alike / readings
         for group, sizes in groupings:
             others = sums(group, faults)[group] - _own_share(faults, found.run, group)
             expected = faults.sum() * sizes[group] / readings
-            fault_rate *= (_EVENNESS + others) / (_EVENNESS + expected)
+            fault_rate *= (priors.EVENNESS + others) / (priors.EVENNESS + expected)
 
         near_rate = np.where(found.near < 0, fault_rate[:, None], fault_rate[found.near])
         ratio = if_seen / (if_sound + np.minimum(near_rate * overlap, 1) / spread)
         evidence = np.log1p(sees * (ratio[..., None] - 1)).sum(axis=1) - np.log(len(_WIDTHS))
         # The neighbours' faults have raised one another's rates. They must not raise this one too.
         beside = np.sum(faults[found.near] * as_large, axis=1)
-        fault_rate *= np.maximum(alike - beside, _PRIOR_FAULTS) / alike
+        fault_rate *= np.maximum(alike - beside, priors.FAULTS_SEEN) / alike
         odds = np.minimum(peak_rate / fault_rate, _MOST_ALONE)
         agrees = (found.near >= 0) & (ratio > 1) & np.isfinite(found.distance)
-        odds *= found.record / np.where(agrees.any(axis=1), 1, 1 + found.size / _USUAL_ALONE)
+        odds *= found.record / np.where(
+            agrees.any(axis=1), 1, 1 + found.size / priors.USUAL_LONE_PEAK
+        )
         log_odds = np.log(odds) + special.logsumexp(evidence, axis=1)
         real = special.expit(log_odds)
         witnesses = 1 + np.sum(real[found.near] * agrees, axis=1)

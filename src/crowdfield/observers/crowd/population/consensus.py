@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from crowdfield import priors
 from crowdfield.arrays import Floats, Ints, spaced
 from crowdfield.observers.crowd.design import Design
 from crowdfield.observers.crowd.local.statistics import Statistics
@@ -28,8 +29,6 @@ from crowdfield.observers.crowd.population.singles import single_readings
 
 _SOUND_SHARES = np.array([0.3, 0.6, 0.85, 0.98], np.float32)  # the grid of p
 _SPREADS = np.geomspace(0.01, 100, 21)  # the grid of spreads, in sds of the noise
-_SPREAD_MEDIAN = 0.15  # of the spread's log-normal prior
-_SPREAD_LOG_SD = 1.5
 _FAULTY_DEGREES = 8  # of freedom of Student's t
 _MOVE_PENALTY = 2.0  # nats by which a new centre must beat the present one
 _CENTRE_PRECISION = 0.1  # of a prior about zero, so that vague estimates hardly move a centre
@@ -187,7 +186,7 @@ def _mixture(gap: Floats, variance: Floats, noise_sd: float) -> tuple[Floats, Fl
     share = _SOUND_SHARES.reshape(-1, 1, *like_gap)
     density = share * sound + (1 - share) * faulty
 
-    log_prior = -((np.log(_SPREADS / _SPREAD_MEDIAN) / _SPREAD_LOG_SD) ** 2) / 2
+    log_prior = -((np.log(_SPREADS / priors.SOUND_SPREAD) / priors.SOUND_SPREAD_LOG_SD) ** 2) / 2
     log_posterior = np.log(density).sum(axis=-1, dtype=float) + log_prior.reshape(-1, *like_gap[1:])
     weight = share * sound / density / sound_variance
     # The centre is integrated out by Laplace's method. Otherwise any few observers who happen to

@@ -19,9 +19,6 @@ from crowdfield.observers.faults.gain import unrelated
 # leave-out variance and of the noise variance.
 _LOO_VARIANCES = 1.5
 _NOISE_VARIANCES = 0.5
-# Of an observer's error variance beyond `_FAULTY` times a sound one's, this share lasts.
-_LASTING_SHARE = 0.1
-_FAULTY = 2.0
 
 
 def global_step(statistics: Statistics, parameters: Parameters, spec: Specification) -> Parameters:
@@ -30,15 +27,10 @@ def global_step(statistics: Statistics, parameters: Parameters, spec: Specificat
     still = design.has_gain and not spec.rated and _truth_is_still(statistics, parameters.hyper)
     if still:
         statistics = statistics.without(design.response)
-    lasting = _lasting_errors(statistics, parameters) * spec.timed
-    shared = statistics.shared_variance + lasting * statistics.rows
-    statistics = replace(statistics, shared_variance=shared)
     # Raters who are seen once scatter about their item, and that scatter is simply noise.
     single = statistics.mostly_single and not spec.rated
     hyper = find_consensus(statistics, parameters, single)
     observers, responsibilities = observer_posterior(statistics, replace(parameters, hyper=hyper))
-    added = lasting + _correction_variance(statistics, Parameters(observers, hyper)) * spec.timed
-    observers = replace(observers, prior_variance=observers.prior_variance + added)
     if still:
         hyper = replace(hyper, centres=_without_response(hyper.centres, design))
         observers = replace(
@@ -52,34 +44,6 @@ def global_step(statistics: Statistics, parameters: Parameters, spec: Specificat
     before = replace(parameters, hyper=hyper)
     hyper = learn_hyperparameters(statistics, before, observers, responsibilities, single)
     return Parameters(observers, hyper)
-
-
-def _lasting_errors(statistics: Statistics, parameters: Parameters) -> Floats:
-    """The variance that each observer's other faults leave in its mean, however long its record.
-
-    Real faults are never quite of the model's shapes. Without this, what they leave would pass for
-    a sound observer's bias, and all observers would be believed less.
-    """
-    design = parameters.design
-    own = parameters.relative_coefficients[:, design.shape]
-    centred = statistics.centred_gram(design)[:, design.shape, design.shape]
-    weight = statistics.gram[:, design.bias, design.bias] + TINY
-    error = np.einsum("ja,jab,jb->j", own, centred, own) / weight + parameters.observers.noise
-    sound = parameters.sound_noise + parameters.hyper.loo_variance
-    return _LASTING_SHARE * np.maximum(error - _FAULTY * sound, 0)
-
-
-def _correction_variance(statistics: Statistics, parameters: Parameters) -> Floats:
-    """The variance of what correcting its faults does to each observer's mean.
-
-    The prediction errs slowly, and may seem a fault. Taken as exact, the correction would hand
-    that error back to the field, which would then confirm it.
-    """
-    design = parameters.design
-    sums = statistics.gram[:, design.bias]
-    moved = np.sum(parameters.relative_coefficients[:, design.shape] * sums[:, design.shape], 1)
-    moved /= sums[:, design.bias] + TINY
-    return np.minimum(moved**2, statistics.loo_variance / statistics.rows)
 
 
 def _truth_is_still(statistics: Statistics, hyper: Hyperparameters) -> bool:

@@ -9,8 +9,9 @@ from dataclasses import replace
 import numpy as np
 from scipy import optimize
 
+from crowdfield import priors
 from crowdfield.arrays import Floats, spaced
-from crowdfield.observers.crowd import priors
+from crowdfield.observers.crowd import components
 from crowdfield.observers.crowd.local.statistics import Statistics
 from crowdfield.observers.crowd.parameters import (
     MAIN_GROUP,
@@ -25,13 +26,11 @@ _FLOOR_SHARE = 0.6  # of the lower quartile of the observers' mean squared resid
 # These three are of the sd of the log noise variance among sound observers.
 _LEAST_NOISE_SPREAD = 0.1
 _MOST_NOISE_SPREAD = 1.3
-_USUAL_NOISE_SPREAD = 0.4
 _NOISE_STEP_SD = 2.0  # of the prior on one step's change in the log of the typical noise variance
 _MOST_NOISE_STEP = 4.0
 _FEWEST_SOUND = 0.12  # at least this share of observers are no noisier than the typical sound one
 _FEWEST_IN_GROUP = 3  # observers, for a group to have a noise level of its own
 _GROUP_QUANTILE = 0.4  # at which groups' noise is compared; below the median, as faults add noise
-_CONDITION_SD = 0.3  # of the prior on a shared effect, for one sd of the condition
 _MOST_OBSERVERS = 1200  # the size of the sample from which the noise is learned
 
 
@@ -43,15 +42,15 @@ def learn_hyperparameters(
     single: bool,
 ) -> Hyperparameters:
     """`observers` and `responsibilities` are the posterior that `before` led to."""
-    noise_weights = _weights(responsibilities.noise_components, priors.NOISE_START)
+    noise_weights = _weights(responsibilities.noise_components, components.NOISE_START)
     if statistics.rows.max() < 2:  # a single reading cannot be noisy, only off
-        noise_weights = np.r_[1, 1e-9 * noise_weights[priors.FAULTY]]
+        noise_weights = np.r_[1, 1e-9 * noise_weights[components.FAULTY]]
     shapes = responsibilities.shapes
     mean_squares = statistics.clipped_squares / (statistics.informative + 1e-9)
     hyper = replace(
         before.hyper,
-        shape_weights=_weights(shapes, priors.shape_start(shapes.shape[1])),
-        bias_weights=_weights(observers.bias_probabilities, priors.BIAS_START),
+        shape_weights=_weights(shapes, components.shape_start(shapes.shape[1])),
+        bias_weights=_weights(observers.bias_probabilities, components.BIAS_START),
         noise_weights=noise_weights,
         variance_floor=_FLOOR_SHARE * float(np.quantile(mean_squares, 0.25)),
         outlier_weights=outliers.learned(before.hyper.outlier_weights, statistics.score_histogram),
@@ -63,8 +62,8 @@ def learn_hyperparameters(
 
 def _weights(probabilities: Floats, start: Floats) -> Floats:
     """w_c = (sum over j of p_jc + a start_c) / (J + a): the mean under a Dirichlet prior."""
-    counts = probabilities.sum(axis=0) + priors.PSEUDO_OBSERVERS * start
-    return counts / (len(probabilities) + priors.PSEUDO_OBSERVERS)
+    counts = probabilities.sum(axis=0) + priors.FAULTY_SHARE_WORTH * start
+    return counts / (len(probabilities) + priors.FAULTY_SHARE_WORTH)
 
 
 def _with_noise(
@@ -81,16 +80,20 @@ def _with_noise(
     some = some[spaced(len(some), _MOST_OBSERVERS)]
     typical = hyper.noise[observers.group[some]]
     likelihood = likelihood[some].T
-    masses = priors.noise_masses(grid_centre[some], typical, hyper.noise_spread, hyper.loo_variance)
+    masses = components.noise_masses(
+        grid_centre[some], typical, hyper.noise_spread, hyper.loo_variance
+    )
     weights = hyper.noise_weights
-    noisy = np.einsum("c,clj,lj->j", weights[priors.FAULTY], masses[priors.FAULTY], likelihood)
+    noisy = np.einsum(
+        "c,clj,lj->j", weights[components.FAULTY], masses[components.FAULTY], likelihood
+    )
     log_level = np.log(typical / grid_centre[some])
 
     def loss(x: Floats) -> float:
         step, log_spread = x
-        sound = priors.cell_masses(log_level + step, np.exp(log_spread))
-        evidence = weights[priors.SOUND] * np.sum(sound * likelihood, axis=0) + noisy
-        penalty = (step / _NOISE_STEP_SD) ** 2 + (log_spread - np.log(_USUAL_NOISE_SPREAD)) ** 2
+        sound = components.cell_masses(log_level + step, np.exp(log_spread))
+        evidence = weights[components.SOUND] * np.sum(sound * likelihood, axis=0) + noisy
+        penalty = (step / _NOISE_STEP_SD) ** 2 + (log_spread - np.log(priors.NOISE_SPREAD)) ** 2
         return float(penalty / 2 - np.sum(np.log(evidence + 1e-300)))
 
     spread_bounds = np.log([_LEAST_NOISE_SPREAD, _MOST_NOISE_SPREAD])
@@ -129,6 +132,6 @@ def learn_condition_effects(statistics: Statistics, present: Floats) -> Floats:
     """
     products = statistics.contrasts * statistics.independence
     count = len(present)
-    ridge = 1 / _CONDITION_SD**2
+    ridge = 1 / priors.SHARED_EFFECT_SD**2
     precision = products[:count, :count] + ridge * np.eye(count)
     return present + np.linalg.solve(precision, products[:count, count] - ridge * present)

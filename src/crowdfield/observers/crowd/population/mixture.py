@@ -28,7 +28,7 @@ import numpy as np
 from scipy import special
 
 from crowdfield.arrays import Floats
-from crowdfield.observers.crowd import priors
+from crowdfield.observers.crowd import components
 from crowdfield.observers.crowd.design import Design
 from crowdfield.observers.crowd.local.statistics import Statistics
 from crowdfield.observers.crowd.parameters import Hyperparameters, ObserverPosterior, Parameters
@@ -110,12 +110,12 @@ def _posterior_of_some(
     design = hyper.design
     present = parameters.observers.noise[some]
     typical = hyper.noise[parameters.observers.group[some]]
-    masses = priors.noise_masses(present, typical, hyper.noise_spread, hyper.loo_variance)
+    masses = components.noise_masses(present, typical, hyper.noise_spread, hyper.loo_variance)
     masses *= hyper.noise_weights[:, None, None]
     level_prior = masses.sum(axis=0)
     regression = _regression(statistics, parameters, some, level_prior)
 
-    shapes = priors.shapes(design, hyper.spreads)
+    shapes = components.shapes(design, hyper.spreads)
     shape_probabilities, mean = _over_shapes(regression, shapes, hyper)
     grants = np.array([[k in shape.faults for shape in shapes] for k in range(len(design.faults))])
     grants = grants.reshape(len(design.faults), len(shapes))
@@ -156,7 +156,7 @@ def _regression(
     present = parameters.observers.noise[some]
     typical = hyper.noise[group]
     rows = statistics.rows[some]
-    levels = np.maximum(present * np.exp(priors.NOISE_GRID)[:, None], LEAST_NOISE)
+    levels = np.maximum(present * np.exp(components.NOISE_GRID)[:, None], LEAST_NOISE)
 
     # r_l is the mean over readings of (the variance at level l) / v_i. Noise up to the group's
     # scales with a reading's stated variance, and any more is added to every reading alike.
@@ -178,7 +178,7 @@ def _regression(
 
 
 def _over_shapes(
-    regression: _Regression, shapes: list[priors.Shape], hyper: Hyperparameters
+    regression: _Regression, shapes: list[components.Shape], hyper: Hyperparameters
 ) -> tuple[Floats, _Moments]:
     """The posterior probability of each shape, (S, J), and the expectations over all of them."""
     evidence, moments = zip(*(_given_shape(regression, s, hyper) for s in shapes), strict=True)
@@ -190,7 +190,7 @@ def _over_shapes(
     return probabilities, mean
 
 
-def _search_penalty(regression: _Regression, shape: priors.Shape, design: Design) -> Floats:
+def _search_penalty(regression: _Regression, shape: components.Shape, design: Design) -> Floats:
     """Minus the log prior of the episodes: each was picked among about n^2 stretches."""
     penalty = np.zeros(len(regression.readings))
     for index in shape.faults:
@@ -202,7 +202,7 @@ def _search_penalty(regression: _Regression, shape: priors.Shape, design: Design
 
 
 def _given_shape(
-    regression: _Regression, shape: priors.Shape, hyper: Hyperparameters
+    regression: _Regression, shape: components.Shape, hyper: Hyperparameters
 ) -> tuple[Floats, _Moments]:
     """The log evidence for a shape, (J,), and the expectations under it.
 
@@ -224,7 +224,9 @@ def _given_shape(
     offset_variance = flat_variance + regression.shared
 
     # From here on, an array with three axes is (C, L, J).
-    mu, tau_squared = (each[:, None, None] for each in priors.biases(hyper.error_sd, hyper.bias_sd))
+    mu, tau_squared = (
+        each[:, None, None] for each in components.biases(hyper.error_sd, hyper.bias_sd)
+    )
     precision = 1 / (offset_variance + tau_squared)
     pull = (offset - mu) * precision
     log_weight = regression.log_prior - (triangle.misfit + pull * (offset - mu)) / 2

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from crowdfield.arrays import Ints
-from crowdfield.observers.crowd import priors
+from crowdfield.observers.crowd import components
 from crowdfield.observers.crowd.local.residuals import Residuals
 from crowdfield.observers.crowd.local.state import ReadingState
 from crowdfield.observers.crowd.parameters import Parameters
@@ -52,7 +52,7 @@ def recruits(state: ReadingState, parameters: Parameters) -> Ints:
     group = observers.group.copy()
     places = data.points[data.site[data.runs.first]][:, data.space.place]
     steady = observers.source_size == 1
-    free = steady & ((observers.bias_probabilities[:, priors.SOUND] < 0.5) | observers.colludes)
+    free = steady & ((observers.bias_probabilities[:, components.SOUND] < 0.5) | observers.colludes)
     for ring in np.unique(observers.group[observers.colludes & steady])[::-1]:
         if (members := group == ring).any():
             offset = observers.bias / parameters.hyper.group_biases[ring]

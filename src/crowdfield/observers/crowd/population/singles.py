@@ -8,8 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from crowdfield import priors
 from crowdfield.arrays import Floats, spaced
-from crowdfield.observers.crowd import priors
+from crowdfield.observers.crowd import components
 from crowdfield.observers.crowd.parameters import Hyperparameters
 
 _WIDTHS = 1.25 ** np.arange(-5, 4)  # multiples of the present noise sd
@@ -33,7 +34,7 @@ def single_readings(
     noises = hyper.main_noise * _WIDTHS**2
     fits = []
     for noise in noises:
-        mean, spread = priors.biases(float(np.sqrt(noise + usual)), 0.0)
+        mean, spread = components.biases(float(np.sqrt(noise + usual)), 0.0)
         variance = spread[:, None] + loo_variance[some] + noise_factor[some] * noise
         squares = (gap[some] - shifts[:, None, None] - mean[:, None]) ** 2 / variance
         fits.append(_best_weights(np.exp(-np.minimum(squares / 2, 60)) / np.sqrt(variance)))
@@ -56,11 +57,11 @@ def _best_weights(density: Floats) -> tuple[Floats, Floats]:
     Returns the log posterior at each shift, and the weights, (shifts, C).
     """
     shifts, _, observers = density.shape
-    pseudo_counts = priors.PSEUDO_OBSERVERS * priors.BIAS_START
-    weights = np.tile(priors.BIAS_START, (shifts, 1))[:, None]
+    pseudo_counts = priors.FAULTY_SHARE_WORTH * components.BIAS_START
+    weights = np.tile(components.BIAS_START, (shifts, 1))[:, None]
     for _ in range(_EM_STEPS):
         inverse = np.swapaxes(1 / (weights @ density), 1, 2)
         counts = weights * np.swapaxes(density @ inverse, 1, 2)
-        weights = (counts + pseudo_counts) / (observers + priors.PSEUDO_OBSERVERS)
+        weights = (counts + pseudo_counts) / (observers + priors.FAULTY_SHARE_WORTH)
     log_prior = np.log(weights[:, 0]) @ pseudo_counts
     return np.log(weights @ density).sum(axis=(1, 2)) + log_prior, weights[:, 0]

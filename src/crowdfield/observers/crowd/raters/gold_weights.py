@@ -15,6 +15,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import optimize
 
+from crowdfield import priors
 from crowdfield.arrays import TINY, Floats, sums
 from crowdfield.gp.ordinal import Ordinal
 from crowdfield.observers.crowd.local.censoring import impute
@@ -22,8 +23,6 @@ from crowdfield.observers.crowd.local.residuals import Residuals
 from crowdfield.observers.crowd.local.state import ReadingState
 from crowdfield.observers.crowd.parameters import Parameters
 
-_PRIOR_SD = 0.5  # the scale of d
-_DEGREES = 3  # of freedom, so that enough gold can overrule any agreement
 _BEST = 0.1  # a sound rater's noise moves as this quantile does; low, since most may lose weight
 _DECISIVE = 1.0  # gold overrules a verdict once it moves a rater's log noise by more than this
 _NOISY = 4.0  # a rater is then noisy above this multiple of a sound rater's noise variance
@@ -91,9 +90,9 @@ def _factors(state: ReadingState, parameters: Parameters) -> Floats:
         by_z = -(len(gold) - _LINE) * slope * misfit * rate / squares
         by_row = (by_z / total)[item] * weight * (value - gain * z[item])
         gradient = sums(who.ravel(), np.tile(by_row, 2), len(d))
-        width = _DEGREES * _PRIOR_SD**2
-        penalty = (_DEGREES + 1) * np.log1p(d**2 / width).sum()
-        gradient += (_DEGREES + 1) * d / (width + d**2)
+        width = priors.GOLD_WEIGHT_DEGREES * priors.GOLD_WEIGHT_SD**2
+        penalty = (priors.GOLD_WEIGHT_DEGREES + 1) * np.log1p(d**2 / width).sum()
+        gradient += (priors.GOLD_WEIGHT_DEGREES + 1) * d / (width + d**2)
         return ((len(gold) - _LINE) * np.log(squares) + penalty) / 2, gradient
 
     best = optimize.minimize(loss, np.zeros(2 * count), jac=True, method="L-BFGS-B")

@@ -13,6 +13,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from crowdfield import priors
 from crowdfield.arrays import TINY, Floats, Ints, means, pairs, sums
 from crowdfield.observers.crowd.local.residuals import Residuals
 from crowdfield.observers.crowd.local.state import ReadingState
@@ -21,7 +22,6 @@ from crowdfield.observers.crowd.raters.families import LEAST_SHARED
 from crowdfield.observers.evidence import Families
 
 _MOST_RELATED = 0.4  # `independence` is zero once this share of voices are extra family members
-_PSEUDO_REPEATS = 20.0  # by which a rater's correlation is drawn to that of all raters
 
 
 def with_repeats_as_one(state: ReadingState) -> ReadingState:
@@ -58,7 +58,7 @@ def shared_errors(state: ReadingState, parameters: Parameters) -> tuple[Floats, 
     rater_item, first = pairs(data.observer, data.site)
     scatter, total = _within(rater_item, score, own, data.observer, data.observers)
     pooled = scatter.sum() / (total.sum() + TINY)
-    of_rater = 1 - (scatter + _PSEUDO_REPEATS * pooled) / (total + _PSEUDO_REPEATS)
+    of_rater = 1 - (scatter + priors.REPEATS_WORTH * pooled) / (total + priors.REPEATS_WORTH)
 
     source = state.each(parameters.observers.source)[first]
     cell = pairs(source, data.site[first])[0]
@@ -83,24 +83,6 @@ def independence(observers: ObserverPosterior, shared: Floats) -> float:
     voices = sums(observers.source, observers.voice, len(shared))
     related = np.sum(np.maximum(voices - 1, 0) * (shared > LEAST_SHARED))
     return float(max(1 - related / voices.sum() / _MOST_RELATED, 0))
-
-
-def with_outsiders_related(
-    state: ReadingState, parameters: Parameters, shared: Floats, independence: float
-) -> ReadingState:
-    """Raise the redundancy of the raters in no family, as far as families are common.
-
-    Those raters may be one more family. That could not be seen, since families are found against
-    them. So they get half of the families' mean correlation, times 1 - `independence`.
-    """
-    of_family = shared[state.each(parameters.observers.source)]
-    outside = of_family <= LEAST_SHARED
-    if outside.all():
-        return state
-    site = state.data.site
-    others = sums(site, outside)[site] - _cell_sizes(state.data.observer, state)
-    correlation = (1 - independence) * of_family[~outside].mean() / 2
-    return replace(state, redundancy=state.redundancy + outside * others * correlation)
 
 
 def with_hedged_weights(

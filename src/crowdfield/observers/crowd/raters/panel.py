@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from crowdfield.arrays import means
-from crowdfield.gp.field import Field, PlainSolution
+from crowdfield.gp.field import Field, plain
 from crowdfield.gp.ordinal import Ordinal
 from crowdfield.gp.posterior import Posterior
 from crowdfield.gp.solvers.effects import with_uncertain_effects
@@ -68,13 +68,11 @@ _FIT_RATERS = (
     Refit(evaluate_columns),
     Refit(cuts.learn_cuts, kinship.update_redundancy),
 )
-SCHEDULE = (
-    em.Iteration(_FIRST),
-    em.Iteration((SolveField(), *_FIT_RATERS)),
-    em.Iteration((SolveField(choose_form=True), *_FIT_RATERS)),
-    em.Iteration((SolveField(), *_FIT_RATERS), tolerance=0.05),
-    em.Iteration((SolveField(choose_form=True), *_FIT_RATERS), tolerance=0.05),
-    *(em.Iteration((SolveField(), *_FIT_RATERS), each) for each in np.linspace(0.075, 0.275, 9)),
+SCHEDULE: em.Schedule = (
+    _FIRST,
+    (SolveField(), *_FIT_RATERS),
+    (SolveField(choose_form=True), *_FIT_RATERS),
+    (SolveField(), *_FIT_RATERS),
 )
 
 
@@ -98,10 +96,9 @@ class PanelEstimator(CrowdEstimator):
         parameters = kinship.with_one_bias_for_copies(self.state.parameters)
         shared = kinship.shared_errors(state, parameters)[1]
         independence = kinship.independence(parameters.observers, shared)
-        state = kinship.with_outsiders_related(state, parameters, shared, independence)
         state = kinship.with_hedged_weights(state, parameters, independence)
         if isinstance(state.data.transform, Ordinal):
-            items = field.condition(corrected_rows(state, parameters)).at_sites()
+            items = plain(field).condition(corrected_rows(state, parameters)).at_sites()
             scale = typical.with_expected_grades(state, parameters, items, independence)
             self.data = replace(state.data, transform=scale)
             state = replace(state, data=self.data)
@@ -124,6 +121,5 @@ class PanelEstimator(CrowdEstimator):
         """The posterior with the uncertainty of the raters' offsets, however many there are."""
         state, field = self.tiles.tile
         rows = corrected_rows(state, self.state.parameters)
-        solution = field.with_kernel(fit.kernel).condition(rows)
-        assert isinstance(solution, PlainSolution)
+        solution = plain(field).with_kernel(fit.kernel).condition(rows)
         return fit.posterior.plus("field", with_uncertain_effects(solution.solved))

@@ -9,17 +9,17 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
+from crowdfield import priors
 from crowdfield.arrays import TINY, Floats, Ints, spaced, sums
 from crowdfield.gp.field import SitePosterior
 from crowdfield.gp.ordinal import KNOTS, Ordinal, chances
 from crowdfield.gp.parts.responses import Responses
-from crowdfield.observers.crowd import priors
+from crowdfield.observers.crowd import components
 from crowdfield.observers.crowd.local.residuals import Residuals
 from crowdfield.observers.crowd.local.state import ReadingState
 from crowdfield.observers.crowd.parameters import MAIN_GROUP, Parameters
 from crowdfield.observers.crowd.response_curves import usual_responses
 
-_PRECISE_AGREE = 0.2  # the prior chance that raters' offsets are in proportion to their noise
 _SPREADS = np.geomspace(0.03, 3, 25)  # the grid of the offsets' sd, in sds of the noise
 _BEYOND_CHANCE = 3.0  # sds by which a dropped rater's gain must be above zero, for it to vote
 _MOST_ITEMS = 5000  # on which the level is found
@@ -39,7 +39,7 @@ def on_precise_scale(
     """
     observers = parameters.observers
     hyper = parameters.hyper
-    sound = observers.bias_probabilities[:, priors.SOUND] * ~observers.dropped
+    sound = observers.bias_probabilities[:, components.SOUND] * ~observers.dropped
     sound *= np.maximum(1 - observers.fault_probabilities.sum(axis=1), 0)
     sound *= observers.voice * (observers.group == MAIN_GROUP)
     noise = observers.noise + hyper.loo_variance
@@ -69,7 +69,7 @@ def _precise_agree(offset: Floats, variance: Floats, noise: Floats, counted: Flo
     gap = offset - (weight @ offset / precision)[..., None]
     misfit = np.sum(weight * gap**2 + counted * np.log(total), axis=-1) + np.log(precision)
     alike, in_proportion = special.logsumexp(-misfit / 2, axis=0)
-    return float(special.expit(in_proportion - alike + special.logit(_PRECISE_AGREE)))
+    return float(special.expit(in_proportion - alike + special.logit(priors.PRECISE_AGREE)))
 
 
 def with_expected_grades(

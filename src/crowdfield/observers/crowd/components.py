@@ -9,26 +9,22 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from crowdfield import priors
 from crowdfield.arrays import Floats
 from crowdfield.observers.crowd.design import Design
 
 SOUND = 0
 FAULTY = slice(1, None)
 
-_BIAS_SIZES = np.array([-27.0, -9, -3.5, 3.5, 9, 27])  # in sds of a sound error
-_BIAS_SIZE_SD = 0.45  # as a share of the size, so that neighbouring sizes overlap
-_GROSS_BIAS_SD = 4.0  # of the last component, in sds of the data
-_NOISE_SIZES = np.array([9.0, 81, 729, 20_000])  # in variances of a sound error
-_NOISE_SIZE_SD = 1.1  # of the log, so that neighbouring sizes overlap
-_FAULTY_AT_FIRST = 0.15  # the share of observers
 
 # The starting weights: the sound component, each of the sizes, and for the bias the gross one.
-BIAS_START = np.r_[1 - _FAULTY_AT_FIRST, np.array([1, 3, 3, 3, 3, 1, 1]) * _FAULTY_AT_FIRST / 15]
-NOISE_START = np.r_[1 - _FAULTY_AT_FIRST, np.array([5, 3, 1, 1]) * _FAULTY_AT_FIRST / 10]
-PSEUDO_OBSERVERS = 6  # the total count of the Dirichlet prior about the starting weights
+BIAS_START = np.r_[
+    1 - priors.FAULTY_SHARE, np.array([1, 3, 3, 3, 3, 1, 1]) * priors.FAULTY_SHARE / 15
+]
+NOISE_START = np.r_[1 - priors.FAULTY_SHARE, np.array([5, 3, 1, 1]) * priors.FAULTY_SHARE / 10]
 
 # The noise variance is integrated on this grid of log ratios to an observer's present variance.
-_STEPS = np.array([0.08, 0.25, 0.55, 1, 1.6, 2.4, 3.4, 4.6, 6.2, 8.5])
+_STEPS = np.array([0.1, 0.35, 0.8, 1.6, 2.8, 4.6, 7.5])
 NOISE_GRID = np.r_[-_STEPS[::-1], 0, _STEPS]
 _EDGES = np.r_[-np.inf, (NOISE_GRID[1:] + NOISE_GRID[:-1]) / 2, np.inf]
 
@@ -63,14 +59,16 @@ def shapes(design: Design, spreads: Floats) -> list[Shape]:
 
 def shape_start(count: int) -> Floats:
     """The starting weights of so many shapes."""
-    weights = np.r_[1 - _FAULTY_AT_FIRST, np.full(count - 1, _FAULTY_AT_FIRST / max(count - 1, 1))]
+    weights = np.r_[
+        1 - priors.FAULTY_SHARE, np.full(count - 1, priors.FAULTY_SHARE / max(count - 1, 1))
+    ]
     return weights / weights.sum()
 
 
 def biases(error_sd: float, sound_sd: float) -> tuple[Floats, Floats]:
     """The mean and the variance of each Gaussian component of the bias."""
-    sizes = error_sd * _BIAS_SIZES
-    sd = np.r_[sound_sd, np.abs(sizes) * _BIAS_SIZE_SD, _GROSS_BIAS_SD]
+    sizes = error_sd * priors.BIAS_SIZES
+    sd = np.r_[sound_sd, np.abs(sizes) * priors.BIAS_SIZE_SD, priors.GROSS_BIAS_SD]
     return np.r_[0, sizes, 0], sd**2
 
 
@@ -79,9 +77,9 @@ def noise_masses(present: Floats, typical: Floats, spread: float, loo_variance: 
 
     `present` is each observer's noise variance, and `typical` its group's.
     """
-    noisy = np.log(np.outer(_NOISE_SIZES, typical + loo_variance / 4))
+    noisy = np.log(np.outer(priors.NOISE_SIZES, typical + loo_variance / 4))
     centres = np.vstack([np.log(typical), noisy]) - np.log(present)
-    sds = np.r_[spread, np.full(len(noisy), _NOISE_SIZE_SD)]
+    sds = np.r_[spread, np.full(len(noisy), priors.NOISE_SIZE_SD)]
     return cell_masses(centres[:, None], sds[:, None, None])
 
 
