@@ -6,8 +6,8 @@ import pytest
 from crowd.base import town
 from scipy import stats
 
+from crowdfield import priors
 from crowdfield.arrays import Runs
-from crowdfield.gp.solvers.lattice import nearest_on_lattice
 from crowdfield.gp.tiling import Tiling
 from crowdfield.gp.transforms import Transform
 from crowdfield.inference.observations import observe
@@ -76,7 +76,7 @@ def test_the_share_of_wild_readings_is_learned():
     rng = np.random.default_rng(0)
     scores = rng.normal(0, np.where(rng.random(20_000) < 0.05, 45, 1))
     counts = outliers.histogram(outliers.binned(scores**2, None), np.ones(20_000))
-    shares = outliers.learned(outliers.START, counts)
+    shares = outliers.learned(priors.READING_SHARES, counts)
     assert shares[-2] == pytest.approx(0.05, abs=0.01)
     bins = outliers.binned(np.array([1.0, 900.0]), None)
     ordinary, spike = outliers.weights(shares, bins, np.zeros(2)).belief
@@ -90,25 +90,12 @@ def test_extremes_that_keep_to_rough_weather_are_believed_and_spikes_are_not(rea
     far = rng.random(20_000) < 0.05
     variance = np.where(far, 60 * scale if real else scale + 59, scale)
     bins = outliers.binned(rng.normal(size=20_000) ** 2 * variance / scale, scale)
-    shares = outliers.START
+    shares = priors.READING_SHARES
     for _ in range(5):
         shares = outliers.learned(shares, outliers.histogram(bins, np.ones(20_000)))
     bin_of_seven_sds = outliers.binned(np.array([49.0]), np.ones(1))
     (belief,) = outliers.weights(shares, bin_of_seven_sds, np.zeros(1)).belief
     assert belief > 0.8 if real else belief < 0.2
-
-
-def test_the_lattice_finds_the_neighbours_that_a_search_does():
-    rng = np.random.default_rng(0)
-    station, step = np.nonzero(rng.random((30, 40)) < 0.9)
-    points = np.column_stack([rng.random((30, 2))[station], step])
-    metric = np.array([1, 1, 0.3])
-    found = nearest_on_lattice(points, station, station, 2, metric, 10)
-    distance = np.linalg.norm((points[:, None] - points) * metric, axis=2)
-    distance[station == station[:, None]] = np.inf
-    np.testing.assert_allclose(np.take_along_axis(distance, found, 1), np.sort(distance)[:, :10])
-    points[0, 2] += 0.5
-    assert nearest_on_lattice(points, station, station, 2, metric, 10) is None
 
 
 def test_tiles_count_each_reading_once_and_evenly():

@@ -58,14 +58,16 @@ def test_learning_finds_the_scale_of_the_noise(case):
 
 def test_the_evidence_and_the_posterior_at_the_sites_match_the_dense_formulas(case):
     field, points, rows = case
+    plain = isinstance(field, PlainField)
     learned = field.learn(rows, scale_noise=False)
     prior = learned.field.kernel(points, points)
     covariance = prior + np.diag(rows.variance)
-    expected = stats.multivariate_normal(cov=covariance).logpdf(rows.y)
-    assert learned.field.evidence(rows).value == pytest.approx(expected, abs=1e-4)
-
-    sites = learned.condition().at_sites()
-    error = sites.mean[sites.site] - prior @ np.linalg.solve(covariance, rows.y)
-    allowed = 1e-6 if isinstance(field, PlainField) else NOISE**0.5 / 4  # layers are approximate
-    assert np.sqrt(np.mean(error**2)) < allowed
-    np.testing.assert_allclose(sites.prior_variance[sites.site], np.diag(prior))
+    dense = prior @ np.linalg.solve(covariance, rows.y)
+    error = learned.condition().posterior.predict(points)[0] - dense
+    assert np.sqrt(np.mean(error**2)) < (1e-6 if plain else NOISE**0.5 / 4)  # layers are not exact
+    if plain:  # only the papers' models ask for these, and they pool time
+        expected = stats.multivariate_normal(cov=covariance).logpdf(rows.y)
+        assert learned.field.evidence(rows).value == pytest.approx(expected, abs=1e-4)
+        sites = learned.condition().at_sites()
+        np.testing.assert_allclose(sites.mean[sites.site], dense, atol=1e-6)
+        np.testing.assert_allclose(sites.prior_variance[sites.site], np.diag(prior))
