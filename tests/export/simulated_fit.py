@@ -26,6 +26,9 @@ def write_page(path, fit):
     def build(kind, **more):
         return kind(**{f.name: fit[f.name] for f in fields(kind) if f.name in fit}, **more)
 
+    readings = fit["readings"]
+    sound = readings.assign(sound=readings["expected"], sound_sd=readings["expected_sd"])
+    fit = fit | {"readings": sound}
     crowd = build(CrowdTables, roles=build(Roles, value="pm25"))
     rated = build(RatedItems) if "items" in fit else None
     write_report(path, crowd, build(Overview), rated, build(PageOptions))
@@ -125,7 +128,7 @@ def ratings(raters=12, items=30, each=20):
     quality = rng.normal(50, 10, items)
     owner, item = np.repeat(np.arange(raters), each), rng.integers(items, size=raters * each)
     fit = crowd([f"rater-{i}" for i in range(raters)], owner, quality[item], rng)
-    fit["readings"]["item"] = item
+    fit["readings"]["item"] = [f"clip-{i}" for i in item]
     fit["items"] = pd.DataFrame(
         {"mean": quality, "sd": 1.5, "median": quality, "lower": quality - 3, "upper": quality + 3},
         index=[f"clip-{i}" for i in range(items)],

@@ -484,6 +484,9 @@ class Fit:
         background: str | PathLike[str] | None = None,
         tiles: str | Mapping[str, Any] | None = "OpenStreetMap.Mapnik",
         credit: str | None = None,
+        change: pd.DataFrame | None = None,
+        wind: pd.DataFrame | None = None,
+        by: str | None = None,
     ) -> None:
         """Write one HTML file that opens offline.
 
@@ -491,12 +494,16 @@ class Fit:
             path: A name ending in .html.
             map: A result of `Fit.map`, to show in place of the default one.
             features: As for `map`. Without them, a fit with features gets no maps of its own.
-            outline: Lines to draw for the coast: a GeoJSON file, GeoDataFrame or geometry.
+            outline: A GeoJSON file, GeoDataFrame or geometry, to draw in place of the coast. The
+                report is then about the inside of its polygons.
             anonymous: Leave out observers' ids, raw readings, exact places and file names.
             background: A raster file with coordinates, such as a street plan, to lie under the map.
             tiles: The street map that a reader may ask for: a provider's name in xyzservices, or
                 a dict with `url` and `attribution`. None or "none" offers no street map.
             credit: Where the data came from, for the foot of the page.
+            change, wind: Results of `change` and of `by_wind`, to show too.
+            by: A column that describes the items, for a leaderboard. By default it is a part of
+                their ids that has few values, if there is one.
         """
         from crowdfield.export.report.gather import report
 
@@ -507,8 +514,10 @@ class Fit:
             "tiles": tiles,
             "anonymous": anonymous,
             "credit": credit,
+            "change": change,
+            "wind": wind,
         }
-        report(output, self.summary, label, path, map, features, self._random(), **page)
+        report(output, self.summary, label, path, map, features, by, self._random(), **page)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a file that `crowdfield.load` opens. It holds the readings too."""

@@ -196,7 +196,11 @@ class Folder:
         forget: Collection[str] = (),
         **keywords: Any,
     ) -> None:
-        """Write a report under the folder's options, with keywords of `Fit.map` and `report`."""
+        """Write a report under the folder's options, with keywords of `Fit.map` and `report`.
+
+        `before`, `after`, `control` and `weather` add a change, and `wind`, a file, adds the means
+        by wind. Both are for the whole map, or for `places`.
+        """
         self._inquiry(forget, output).report(keywords, Path(out))
 
     @property

@@ -52,6 +52,7 @@ _CHARTS = {
     "change": ("change", (6.4, 5)),
     "by_wind": ("wind", (6.4, 6.8)),
 }
+_COMPARISON = ("before", "after", "control", "weather")
 _YEAR_LAST = re.compile(r"(?<![\d.-])(\d\d?)([./-])(\d\d?)\2(\d{4})")
 
 
@@ -92,10 +93,20 @@ class Inquiry:
 
     def report(self, given: Keywords, out: Path) -> None:
         fit = self.fit._one()
-        for_map = {name: value for name, value in given.items() if name not in PAGE}
+        asked = (*PAGE, *_COMPARISON, "places", "wind", "by")
+        for_map = {name: value for name, value in given.items() if name not in asked}
         mapping = self._keywords(for_map, DRAWING)
         page = merged(self.remembered, among(given, PAGE), PAGE)
-        check_output(out, Inputs(self.file, mapping, page))
+        check_output(out, Inputs(self.file, mapping, page, given))
+        where = among(given | mapping, ("places", "features", "hours"))
+        if self._is_table(where.get("places")):
+            where["places"] = self._places(where, "places", {})
+        if comparison := among(given, _COMPARISON):
+            periods = self._keywords({"before": None, "after": None} | comparison, ())
+            page["change"] = fit.change(**periods, **where)
+        if "wind" in given:
+            page["wind"] = fit.by_wind(given["wind"], **where, **among(mapping, ["time"]))
+        page |= among(given, ["by"])
         try:
             grid = fit.map(**mapping) if mapping else None
         except InputError:
@@ -183,7 +194,6 @@ class Inquiry:
         self, query: Callable[..., pd.DataFrame], keyword: str, given: Keywords, spelling: Keywords
     ) -> tuple[pd.DataFrame, Places | None]:
         from crowdfield.queries.geometry.areas import read_areas
-        from crowdfield.queries.geometry.regions import are_shapes
 
         places = given[keyword]
         if places is None:
@@ -193,7 +203,7 @@ class Inquiry:
             last = [output.each("observer")[["x", "y"]] for output in self.fit._outputs]
             x, y = _for_each_row(table, [each.to_numpy() for each in last]).T
             return table, Places.at(x, y, self._roles.crs)
-        if keyword == "areas" or are_shapes(places):
+        if keyword == "areas" or not self._is_table(places):
             table = query(**given)
             areas, crs = read_areas(places, self._roles.crs or "")
             shapes = _for_each_row(table, [areas.to_numpy()] * len(self.fit.outputs))

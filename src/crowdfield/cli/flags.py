@@ -330,7 +330,7 @@ PLOT = Flag("plot", "FILE", "A .png to draw the answer in.")
 PERIODS = (EVERY, HOURS, ABOVE, RASTER)  # what a series shares with a map
 PAGE = _section(
     _REPORT,
-    Flag("outline", "FILE", "GeoJSON to draw in the report, in place of the coast."),
+    Flag("outline", "FILE", "GeoJSON of the area that the report is about."),
     Flag("background", "FILE", "A GeoTIFF to lie under the report's map."),
     Flag("credit", "TEXT", "Where the data came from, for the foot of the report."),
     Flag("tiles", "NAME", "The street map that the report offers, or none."),

@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 
 from crowdfield.inference.output import Label
+from crowdfield.inference.reasons import KEEP_ONLY
 from crowdfield.tables.messages import count as counted
+from crowdfield.tables.messages import listing
 
 Summary = Mapping[str, Any]
 
@@ -215,3 +217,18 @@ def figure(number: float, spread: float = 0.0) -> str:
         return "0" if number == 0 else "n/a"
     size = min(abs(number), 10 * spread) if spread > 0 else abs(number)
     return f"{number:,.{max(0, 2 - math.floor(math.log10(size)))}f}"
+
+
+def families(observers: pd.DataFrame) -> list[str]:
+    """A sentence on each set of raters who err together, and on each set of copies."""
+    named = observers[observers["family"] != ""].groupby("family", sort=False)
+    found = [
+        f"{listing(members.index)} make the same errors, so "
+        f"they count for less than {len(members)} raters."
+        for _, members in sorted(named, key=lambda family: -len(family[1]))
+    ]
+    copies = observers["reason"].str.extract(f"({KEEP_ONLY} .*)[.]", expand=False).dropna()
+    return found + [
+        f"{listing(members.index)} are copies: they give all but the same answers. {advice}."
+        for advice, members in copies.groupby(copies)
+    ]

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from crowdfield.calibration.scales import ESTIMATES
 from crowdfield.inference.output import Output
 from crowdfield.queries import discounts
 from crowdfield.tables import USED, Readings
@@ -18,7 +19,7 @@ def annotate(
 ) -> pd.DataFrame:
     """Every input row, with its status and what the fit made of it."""
     table = readings.table
-    found = estimates.drop(columns="witnessed").reindex(pd.RangeIndex(len(table)))
+    found = estimates[ESTIMATES].reindex(pd.RangeIndex(len(table)))
     found.insert(0, "status", readings.status.array)
     found["usable"] = found["corrected"].notna()
     reason = discounts.reasons(readings.used, estimates["weight"], verdicts, faults)

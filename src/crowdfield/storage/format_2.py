@@ -61,7 +61,8 @@ def _output(output: Part) -> Part:
 def _readings(table: pd.DataFrame) -> pd.DataFrame:
     table = table.reindex(columns=table.columns.union(["witnessed"], sort=False), fill_value=False)
     columns = ["expected", "expected_sd", "corrected", "corrected_sd", "weight", "witnessed"]
-    return table.reindex(columns=columns)
+    table = table.reindex(columns=columns)
+    return table.assign(sound=table["expected"], sound_sd=table["expected_sd"])
 
 
 def _observers(result: Part, readings: Part) -> pd.DataFrame:

@@ -163,7 +163,18 @@ def exceedances(
     answer(model, "exceedances", out, as_json, places=places, **keywords, **spelling, **saved)
 
 
-@with_flags(keywords=(flags.TIME, *flags.DRAWING, *flags.PAGE), saved=_SAVED)
+@with_flags(
+    keywords=(
+        flags.TIME,
+        *flags.DRAWING,
+        *flags.PAGE,
+        *flags.CHANGE,
+        Flag("wind", "FILE", "A table of the wind, to show the mean under each direction."),
+        Flag("places", "FILE", "Places or areas, for a change and for the wind."),
+        Flag("by", "COLUMN", "A column that describes the items, for a leaderboard."),
+    ),
+    saved=_SAVED,
+)
 def report(
     model: Saved,
     saved: Keywords,
@@ -175,8 +186,9 @@ def report(
     """Write a report that opens offline.
 
     \b
-    Example:
+    Examples:
       crowdfield report results --anonymous --above 25 -o council.html
+      crowdfield report results --before 2025-03 --after 2025-04 --wind wind.csv -o street.html
     """
     with shown("Writing the report"):
         crowdfield.Folder(model).report(out, output=output, **keywords, **saved)

@@ -78,14 +78,16 @@ def unconfirmed(readings: pd.DataFrame, place: str, unit: str, noun: str) -> Ans
         f"no fault, is about {percent(top['chance'])}, and the intervals there allow for both. "
         "Measure there again."
     )
-    return Answer("Unconfirmed reading", figure(top["value"]), unit, text, "observers")
+    return Answer("Unconfirmed reading", figure(top["value"]), unit, text, "unconfirmed")
 
 
-def highest_on_map(dataset: "xr.Dataset", describe: Describe, unit: str) -> Answer:
-    """The ends of the main map, where the data support it."""
+def highest_on_map(
+    dataset: "xr.Dataset", measured: "xr.Dataset", describe: Describe, unit: str
+) -> Answer:
+    """The ends of the main map, among the places that were `measured`."""
     from crowdfield.queries.geometry.grids import masked
 
-    mean = masked(dataset, "mean")
+    mean = masked(measured, "mean")
     if mean.isnull().all():
         return Answer("The map", "Blank", "", "The readings say too little to map anything.", "map")
     low, high = (
@@ -98,15 +100,18 @@ def highest_on_map(dataset: "xr.Dataset", describe: Describe, unit: str) -> Answ
             f"{figure(float(cell['mean']))}, {describe(float(cell['x']), float(cell['y']))}"
             for cell in (low, high)
         )
-        text = f"Half of the map lies below this. Its highest is {most}. Its lowest is {least}."
-        return Answer("Typical", figure(float(mean.median())), unit, text, "map")
+        text = (
+            f"Half of the map lies below this. Where there are readings, its highest is {most}. "
+            f"Its lowest is {least}."
+        )
+        return Answer("Typical", figure(float(masked(dataset, "mean").median())), unit, text, "map")
     text = _sentence(describe(float(high["x"]), float(high["y"])))
     text += f" There the {when} was" if when.startswith("average") else f" At {when} it was"
     if "lower" in dataset and "upper" in dataset:
         text += f" {_range(float(high['lower']), float(high['upper']), unit)}."
     else:
         text += f" about {figure(float(high['mean']))}."
-    text += f" The lowest was {figure(float(low['mean']))}"
+    text += f" Of the places with readings, the lowest was {figure(float(low['mean']))}"
     text += f", {describe(float(low['x']), float(low['y']))}."
     question = "Highest on average" if when.startswith("average") else "Highest on the map"
     return Answer(question, figure(float(high["mean"])), unit, text, "map")
@@ -197,6 +202,16 @@ def ends_of_ranking(items: pd.DataFrame, unit: str) -> list[Answer]:
         )
         answers.append(Answer(f"{end} of {len(items):,} items", score, unit, text, "items"))
     return answers
+
+
+def leader(board: pd.DataFrame, unit: str) -> Answer:
+    """`board` is that of `RatedItems`."""
+    top = board.iloc[0]
+    text = f"Its mean is {_range(top['lower'], top['upper'], unit)}."
+    if len(board) > 1:
+        text += f" It is {chance(top['beats'])} higher than the next, {label(board.index[1])}."
+    question = f"Highest of {len(board):,} by {label(board.index.name)}"
+    return Answer(question, label(top.name), "", text, "board")
 
 
 def _classes(items: pd.DataFrame) -> list[Answer]:

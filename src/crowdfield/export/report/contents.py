@@ -25,6 +25,8 @@ class CrowdTables:
     readings: pd.DataFrame  # those that were used, with what the fit made of each
     references: pd.DataFrame | None = None
     curves: pd.DataFrame | None = None  # observers' responses to the truth
+    unconfirmed: pd.DataFrame | None = None  # as in `Result`
+    decibels: bool = False
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,8 @@ class RatedItems:
     items: pd.DataFrame
     grades: pd.DataFrame | None = None
     confusion: Callable[[Any], pd.DataFrame] | None = None  # of an observer, if there are grades
+    # Means of groups of items from the highest down, with the chance that each `beats` the next.
+    board: pd.DataFrame | None = None
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,8 @@ class PageOptions:
     tiles: str | Mapping[str, Any] | None = None
     anonymous: bool = False
     credit: str | None = None
+    change: pd.DataFrame | None = None
+    wind: pd.DataFrame | None = None
 
 
 @dataclass(frozen=True)
@@ -95,6 +101,13 @@ class Timeline:
 
 
 @dataclass(frozen=True)
+class PeriodMaps:
+    maps: "xr.Dataset"  # by each period's start
+    every: str  # such as "day"
+    whole: pd.Series  # whether each period has enough readings to count
+
+
+@dataclass(frozen=True)
 class Peaks:
     """Local events and other high points, by falling `lower`; `sunlit` events come last."""
 
@@ -116,3 +129,6 @@ class Overview:
     timeline: Timeline | None = None
     peaks: Peaks | None = None
     count: Count | None = None
+    periods: PeriodMaps | None = None
+    measured: "xr.Dataset | None" = None  # the main map, blank where nobody measured
+    complete: bool = False  # whether every step has a frame

@@ -1,5 +1,7 @@
 """Gathering what the report shows."""
 
+from dataclasses import replace
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,14 +10,18 @@ import pandas as pd
 from crowdfield.errors import InputError
 from crowdfield.export.atomic import PathLike, known_suffix
 from crowdfield.export.findings import worst_first
+from crowdfield.export.report.causes import check_causes
 from crowdfield.export.report.contents import CrowdTables, Overview, PageOptions, RatedItems
 from crowdfield.export.report.page import write_report
 from crowdfield.inference.output import Label, Output
 from crowdfield.queries import points, ratings
+from crowdfield.queries.decibels import Decibels
+from crowdfield.queries.groups import compare, group_means
 
 if TYPE_CHECKING:
     import xarray as xr
 
+_MOST_GROUPS = 40  # on a leaderboard that nobody asked for, or that are compared
 _MOST_CURVES = 2000  # observers whose response is drawn
 
 
@@ -26,15 +32,19 @@ def report(
     path: PathLike,
     grid: "xr.Dataset | None",
     features: Any,
+    by: str | None,
     rng: np.random.Generator,
     **page: Any,
 ) -> None:
     """`page` holds the fields of `PageOptions`."""
     known_suffix(path, (".html", ".htm"), "a report")
+    options = PageOptions(**page)
+    check_causes(options.change, options.wind, options.anonymous)
     result = output.result
     roles = output.roles
     rated = result.space.items is not None
     scored = not (roles.second or roles.nominal)
+    board = _leaderboard(output, by)
     shown = Overview(grid)
     if roles.place is not None or result.space.clock is not None:
         from crowdfield.export.report.overview import main_map, overview
@@ -48,7 +58,7 @@ def report(
             mappable = False
             if grid is None:
                 summary = summary | {"notes": [*summary["notes"], f"There is no map. {error}"]}
-        shown = overview(output, label, grid, mappable, features, rng)
+        shown = overview(output, label, grid, mappable, features, options.outline, rng)
     readings = output.readings.used.join(result.readings)
     if roles.nominal:  # an answer is drawn as its chance of being right
         item, answer = (readings[name].cat.codes for name in ("item", "class"))
@@ -65,8 +75,33 @@ def report(
         readings=readings,
         references=None if output.reference is None else output.reference.used,
         curves=_curves(output) if scored and (rated or roles.place is None) else None,
+        unconfirmed=result.unconfirmed,
+        decibels=isinstance(result.transform, Decibels),
     )
-    write_report(path, crowd, shown, _items(output) if rated else None, PageOptions(**page))
+    items = replace(_items(output), board=board) if rated else None
+    write_report(path, crowd, shown, items, options)
+
+
+def _leaderboard(output: Output, by: str | None) -> pd.DataFrame | None:
+    """By default, by the part of the items' ids that has the fewest values, if they are few."""
+    parts = output.roles.item_parts
+    if by is None and parts and not output.roles.nominal:
+        counts = output.readings.table[list(parts)].nunique()
+        by = next(iter(counts[counts.between(2, _MOST_GROUPS)].sort_values().index), None)
+    if by is None:
+        return None
+    board = group_means(output, by, 0.95, None).sort_values("mean", ascending=False, kind="stable")
+    others = [part for part in parts if part != by]
+    paired = others[0] if by in parts and len(others) == 1 else None
+
+    def beats(a: Any, b: Any) -> float:
+        try:
+            return compare(output, a, b, by, paired, 0.95)["p_above"]
+        except InputError:  # the two have nothing in common to pair
+            return compare(output, a, b, by, None, 0.95)["p_above"]
+
+    chances = [beats(*pair) for pair in pairwise(board.index[: _MOST_GROUPS + 1])]
+    return board.assign(beats=pd.Series(chances, board.index[: len(chances)], float))
 
 
 def _items(output: Output) -> RatedItems:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from plotly.colors import get_colorscale
+from scipy.spatial.distance import cdist
 
 from crowdfield.arrays import Floats, Ints
 from crowdfield.export import outlines
@@ -16,7 +17,7 @@ from crowdfield.export.findings import label
 from crowdfield.export.gazetteer import Gazetteer
 from crowdfield.export.report import backdrop, privacy
 from crowdfield.export.report.answers import map_period
-from crowdfield.export.report.contents import Limit, Peaks
+from crowdfield.export.report.contents import Limit, Peaks, PeriodMaps
 from crowdfield.export.report.payload import evenly, numbers, stamps
 from crowdfield.queries.geometry import geography
 from crowdfield.queries.geometry.grids import Grid, make_grid, masked, north_up
@@ -28,6 +29,12 @@ _MOST_FRAME_CELLS = 500_000  # in all the frames together
 _MOST_FRAMES = 96
 _MOST_NAMES = 5000
 _MOST_REFERENCES = 1000
+# The map opens on this share of the places, with a margin, if they lie in a small part of it.
+_CLUSTERED = 0.6
+_MARGIN = 1.3
+_LEAST_VIEW, _SMALL_VIEW = 0.01, 0.25  # half of a side, as a share of the map's
+_FEWEST_CLUSTERED = 20
+_MOST_MIDDLES = 500  # that are tried
 _MOVING = 0.01  # an observer moves if its places span this share of the map's width
 
 
@@ -66,6 +73,7 @@ class MapView:
         towns = self._gazetteer.places.head(_MOST_NAMES)
         return {
             "bounds": grid.bounds,
+            "opening": self._opening(),
             "aspect": geography.aspect(grid.crs, grid.middle[1]),
             "metresPerX": geography.metres_per_x(grid.crs, *grid.middle),
             "degrees": geography.in_degrees(grid.crs),
@@ -74,6 +82,29 @@ class MapView:
             "picture": picture,
             "colours": {layer: get_colorscale(name) for layer, name in COLOUR_MAPS.items()},
         }
+
+    def _opening(self) -> list[float]:
+        """The first view: where most readings are, if that is a small part of the map."""
+        whole = np.reshape(self.grid.bounds, (2, 2))
+        places = np.unique(np.column_stack([self._x, self._y]), axis=0)
+        places = places[self.grid.covers(*places.T)]
+        if self._anonymous or len(places) < _FEWEST_CLUSTERED:
+            return list(self.grid.bounds)
+        shares = (places - whole[0]) / (whole[1] - whole[0])
+        tried = shares[evenly(len(shares), _MOST_MIDDLES)]
+        reach = np.quantile(cdist(tried, tried, "chebyshev"), _CLUSTERED, axis=1)
+        side = _MARGIN * reach.min()
+        if not _LEAST_VIEW < side < _SMALL_VIEW:
+            return list(self.grid.bounds)
+        corners = np.clip(tried[reach.argmin()], side, 1 - side) + np.array([[-side], [side]])
+        return (whole[0] + corners * (whole[1] - whole[0])).ravel().tolist()
+
+    def periods(self, found: PeriodMaps) -> dict[str, Any]:
+        whole = found.whole.tolist()
+        return self.layers(found.maps) | {"every": found.every, "whole": whole, "label": ""}
+
+    def doubts(self, table: pd.DataFrame) -> dict[str, Any]:
+        return self._coordinates(*self.grid.locate(table["x"], table["y"], self._crs))
 
     def layers(self, dataset: xr.Dataset) -> dict[str, Any]:
         """A map's layers as rows of numbers: one frame, or one for each of its times."""

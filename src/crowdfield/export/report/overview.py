@@ -10,12 +10,14 @@ import xarray as xr
 from crowdfield.arrays import Floats, evenly, halton, spaced
 from crowdfield.export.report import peaks
 from crowdfield.export.report.contents import Count, Limit, Overview, Peaks, Timeline
+from crowdfield.export.report.periods import period_maps
+from crowdfield.export.report.studied import Study, where_measured
 from crowdfield.export.report.timeline import chart_periods, timeline
 from crowdfield.gp.clock import duration
 from crowdfield.inference.output import Label, Output
 from crowdfield.queries.exceedances import exceedances
 from crowdfield.queries.geometry import geography
-from crowdfield.queries.geometry.coarse_grid import affordable_nodes, coarser
+from crowdfield.queries.geometry.coarse_grid import coarser
 from crowdfield.queries.geometry.grids import MIN_SUPPORT, Grid, masked, north_up
 from crowdfield.queries.geometry.terrain import Ground, grid_for
 from crowdfield.queries.maps import make_map
@@ -25,7 +27,8 @@ from crowdfield.queries.time_label import TimeLabel
 
 _MOST_FRAMES = 24  # maps on the time slider
 _PEAK_FRAMES = 12  # of those, at the times of peaks
-_MOST_FRAME_CELLS = 2500
+_FRAME_CELLS = 40_000  # in all of them together
+_FEWEST_FRAMES = 4  # among which those are shared
 _PEAKS_COUNTED = 3  # at whose places the periods over the limit are counted
 _SPOTS = (64, 512)  # the fewest and the most that stand for the whole map
 _CHART_POINTS = 25_000  # spots in all the periods of the chart, within those bounds
@@ -49,21 +52,27 @@ def overview(
     main: xr.Dataset | None,
     mappable: bool,
     features: Any,
+    outline: Any,
     rng: np.random.Generator,
 ) -> Overview:
     """The main map, and what the report shows of the ground and the period that it covers.
 
     `mappable` is whether the truth can be had anywhere, and not only at the readings' places.
     """
-    found = Overview(main)
-    main = None if main is None else north_up(main)
-    grid = None if main is None else replace(Grid.of(main), data_crs=output.roles.crs or "")
+    crs = output.roles.crs or ""
+    study = Study(outline if output.roles.place else None, crs)
+    main = None if main is None else study.of(north_up(main))
+    grid = None if main is None else replace(Grid.of(main), data_crs=crs)
     limit = Limit.of(main)
     question = Question(above=limit.value if limit else None, features=features)
     output = replace(output, result=replace(output.result, steps=_steps(output, main)))
     result = output.result
     clock = result.space.clock
-    rows = _rows(output, grid)
+    rows = _rows(output, grid, study)
+    measured = None
+    if main is not None and grid is not None:
+        measured = where_measured(main, *grid.locate(rows["x"], rows["y"], crs))
+    found = Overview(main, measured=measured)
     periods = chart_periods(result) if len(result.steps) > 1 else None
 
     starts = np.array([steps[0] for steps in periods.steps] if periods else [-np.inf])
@@ -82,15 +91,19 @@ def overview(
     highest = known.groupby(np.searchsorted(starts, known["step"], side="right") - 1)["mean"].max()
     means = timeline(result, periods, spots, area, highest, question.above)
     found = replace(found, timeline=means)
-    if main is not None and grid is not None and mappable:
+    if measured is not None and grid is not None and mappable:
         steps = _frame_steps(result.steps, table["step"].unique())
-        cells = min(affordable_nodes(output, len(steps)), _MOST_FRAME_CELLS)
+        cells = _FRAME_CELLS / max(len(steps), _FEWEST_FRAMES)
         moments = replace(question, time=list(clock.moments(steps)))
         nearby = replace(output, result=localised(result, roughly=True))
         frames = make_map(nearby, coarser(grid, cells), moments, label, rng, MIN_SUPPORT)
-        found = replace(found, frames=frames)
-        if limit is not None and "time" not in main.dims:
-            found = replace(found, count=_count(output, label, main, means, table, question, rng))
+        frames = study.of(peaks.between_close_ups(frames, table, close_ups))
+        found = replace(found, frames=frames, complete=len(steps) == len(result.steps))
+        if not found.complete and (each := period_maps(output, grid, question)):
+            found = replace(found, periods=replace(each, maps=study.of(each.maps)))
+        if limit is not None and "time" not in measured.dims:
+            count_there = _count(output, label, measured, means, table, question, rng)
+            found = replace(found, count=count_there)
     return found
 
 
@@ -105,15 +118,24 @@ def _steps(output: Output, main: xr.Dataset | None) -> Floats:
     return steps[(first - 0.5 <= steps) & (steps <= last + 0.5)]
 
 
-def _rows(output: Output, grid: Grid | None) -> pd.DataFrame:
-    """The readings that lie on the map and in the result's steps, each with its `step`."""
+def _rows(output: Output, grid: Grid | None, study: Study) -> pd.DataFrame:
+    """The readings that lie on the map and in the result's steps, each with its `step`.
+
+    The references are among them, with numbers below zero.
+    """
     used = output.readings.used
+    if output.reference is not None and output.roles.place and not output.roles.item:
+        given = output.reference.used
+        given = given[given.columns.intersection(used.columns).difference(["observer"])]
+        used = pd.concat([used, given.set_axis(-1 - np.arange(len(given)))])
     clock = output.result.space.clock
     rows = used.assign(step=clock.snapped(used["time"]) if clock else 0.0)
     if clock is not None:
         rows = rows[np.isin(np.floor(rows["step"]), np.floor(output.result.steps))]
     if grid is not None:
         rows = rows[grid.covers(*grid.locate(rows["x"], rows["y"], grid.data_crs))]
+        study.check(rows["x"].to_numpy(), rows["y"].to_numpy(), grid.data_crs)
+        rows = rows[study.holds(rows["x"].to_numpy(), rows["y"].to_numpy(), grid.data_crs)]
     return rows
 
 
@@ -177,7 +199,16 @@ def _count(
         every = stated["every"]
         times = float(cell["exceedances"])
         found = [
-            Count(x, y, "in the worst place", every, times, lower, upper, int(stated["periods"]))
+            Count(
+                x,
+                y,
+                "in the worst measured place",
+                every,
+                times,
+                lower,
+                upper,
+                int(stated["periods"]),
+            )
         ]
         when = TimeLabel.of(main.attrs)
         if when.hours or not when.whole_record:

@@ -10,7 +10,7 @@ import pandas as pd
 from crowdfield.export import colours, findings
 from crowdfield.export.atomic import PathLike, atomic, known_suffix
 from crowdfield.export.findings import VERDICTS, Summary, label
-from crowdfield.export.report import answers, table_view
+from crowdfield.export.report import answers, causes, table_view
 from crowdfield.export.report.answers import Answer
 from crowdfield.export.report.backdrop import tile_server
 from crowdfield.export.report.contents import (
@@ -30,7 +30,8 @@ _DAY = pd.Timedelta(days=1)
 _FOLDERS = re.compile(r"(?<!\S)[^\s/\\]*[/\\](?:[^,:/\\]*[/\\])*(?=[^,:/\\]*\.\w+, )")
 _SCRIPTS = (
     *("common.js", "view.js", "charts.js", "table.js", "places.js", "colours.js", "backdrop.js"),
-    *("field.js", "map.js", "timeline.js", "observer.js", "crowd.js", "main.js"),
+    *("field.js", "map.js", "timeline.js", "street.js", "causes.js", "observer.js", "crowd.js"),
+    *("items.js", "main.js"),
 )
 
 
@@ -78,9 +79,20 @@ def write_report(
         "spoken": {verdict: findings.in_words(verdict) for verdict in VERDICTS},
     }
     opening: list[Answer | None] = []  # the answers at the top of the page
+    track: dict[str, Any] = {}  # further columns of the readings
+    if options.change is not None:
+        content["change"] = causes.change_content(options.change)
+        opening.append(causes.change_answer(options.change, unit))
+    if options.wind is not None:
+        content["wind"] = causes.wind_content(options.wind, crowd.decibels)
+    if rated is not None and rated.board is not None:
+        content["board"] = table_view.board_table(rated.board)
+        opening.append(answers.leader(rated.board, unit))
     if rated is not None and len(rated.items):
-        content["items"] = table_view.item_table(rated.items, rated.grades)
+        items = rated.items.sort_values("mean", ascending=False, kind="stable")
+        content["items"] = table_view.item_table(items, rated.grades)
         opening += answers.ends_of_ranking(rated.items, unit)
+        track = table_view.what_was_rated(readings, items.index)
     if rated is not None and rated.grades is not None:
         content["grades"] = list(map(label, rated.grades.columns))
     if timeline is not None:
@@ -97,10 +109,14 @@ def write_report(
             "places": view.places(rows, noun),
             "references": None if references is None else view.references(references),
             "main": None if grid is None else view.layers(grid),
-            "frames": None if frames is None else view.layers(frames),
+            "frames": frames and view.layers(frames) | {"complete": overview.complete},
+            "periods": overview.periods and view.periods(overview.periods),
         }
         server = tile_server(options.tiles)  # a bad name is refused even if no tiles will be shown
         content["map"]["tiles"] = server if content["map"]["degrees"] and not anonymous else None
+        if crowd.unconfirmed is not None and not anonymous:
+            doubts = crowd.unconfirmed.head(table_view.MOST_ROWS)
+            content["unconfirmed"] = table_view.doubt_table(doubts) | view.doubts(doubts)
         if limit is not None:
             content["bands"] = bands(limit, [each for each in (grid, frames) if each is not None])
     if peaks is not None and len(peaks.table):
@@ -114,7 +130,8 @@ def write_report(
             opening.append(answers.unconfirmed(doubted, place, unit, noun))
         opening.append(answers.highest_moment(peaks, unit, limit, noun))
     if view is not None and grid is not None:
-        opening.append(answers.highest_on_map(grid, view.describe, unit))
+        measured = grid if overview.measured is None else overview.measured
+        opening.append(answers.highest_on_map(grid, measured, view.describe, unit))
         if limit is not None:
             opening.append(
                 answers.over_limit(grid, limit, overview.count, timeline, peaks, view.describe)
@@ -124,7 +141,7 @@ def write_report(
     else:
         opening.append(answers.to_visit(ranked, noun))
         found = findings.findings(summary, ranked, noun)
-        track = view.track(rows) if view else {}
+        track |= view.track(rows) if view else {}
         content |= _about_observers(crowd, ranked.head(len(ids)), rated, noun, thinned)
         verdicts = ranked["verdict"].head(len(ids))
         content["readings"] = table_view.reading_series(readings, rows, verdicts, track, thinned)
@@ -158,6 +175,8 @@ def _about_observers(
     """The parts of the page that describe single observers. An anonymous report has none."""
     ids = listed.index
     content: dict[str, Any] = {"observers": table_view.observer_table(listed, noun)}
+    if "family" in listed:
+        content["families"] = findings.families(crowd.observers)
     if len(crowd.faults):
         content["faults"] = table_view.fault_table(crowd.faults, ids, thinned)
     if rated is not None and rated.confusion is not None:

@@ -12,6 +12,8 @@ from numpy.typing import ArrayLike
 
 from crowdfield.arrays import Floats, Ints
 
+_FEW_NUMBERS = 2000
+
 
 def pack(content: dict[str, Any]) -> str:
     """Gzipped JSON in base 64: a quarter of the size, and no user's text can end its element."""
@@ -20,13 +22,15 @@ def pack(content: dict[str, Any]) -> str:
 
 
 def numbers(values: ArrayLike, spread: float | None = None) -> list[Any]:
-    """Numbers rounded to about a thousandth of their spread, with None for what is missing."""
+    """Numbers rounded to a thousandth of their spread or less, with None for what is missing."""
     array = np.asarray(values, dtype=float)
     finite = np.isfinite(array)
     if spread is None and finite.any():
         low, high = np.quantile(array[finite], [0.1, 0.9])
         spread = high - low or np.abs(array[finite]).max()
-    rounded = array.round(3 - math.floor(math.log10(spread or 1))).astype(object)
+    # The page rounds again. That must not move a headline's figure, and a few cost no room.
+    digits = 3 if array.size > _FEW_NUMBERS else 6
+    rounded = array.round(digits - math.floor(math.log10(spread or 1))).astype(object)
     rounded[~finite] = None
     return rounded.tolist()
 

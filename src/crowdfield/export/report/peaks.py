@@ -6,6 +6,7 @@ their intervals, since the highest of many uncertain estimates is mostly luck.
 """
 
 from dataclasses import replace
+from itertools import product
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -26,10 +27,11 @@ if TYPE_CHECKING:
 
     from crowdfield.queries.geometry.grids import Grid
 
-_MOST_PEAKS = 5  # that are listed besides the events
+_MOST_PEAKS = 10  # that are listed besides the events
 _TRIED = 600  # of the highest readings, and as many of the highest expected values
 _TRIED_IN_PERIOD = 3  # likewise, in each period
 _APART = 0.08  # two peaks are one within this share of the ground's width and of the steps
+_MOST_STEPS_APART = 12  # but no further apart in time than this
 _GROUND_WIDTH = 4.0  # in a point's coordinates, where most places lie within one unit of the centre
 _FEW_STEPS = 24  # with more, peaks at the same time are one, wherever they are
 _MOST_CLOSE_UPS = 200
@@ -41,13 +43,14 @@ _CLOSE_UP_PLACES = 12  # a close-up reaches as far as this many places
 def high_points(output: Output, rows: pd.DataFrame, starts: Floats) -> pd.DataFrame:
     """The truth's `mean` and `lower` at the readings that might be highest, in all or in a period.
 
-    `rows` are some of `Readings.used` with their `step`, and `starts` the periods' first steps.
+    `rows` are readings and references with their `step`, and `starts` the periods' first steps.
     """
     result = output.result
     found = result.readings.reindex(rows.index)
     period = pd.Series(np.searchsorted(starts, rows["step"], side="right") - 1, rows.index)
     tried = []
-    for guess in (found["expected"], found["corrected"].where(found["weight"] >= DISCOUNTED)):
+    believed = found["corrected"].where(found["weight"] >= DISCOUNTED)
+    for guess in (found["expected"], believed, rows["value"][rows.index < 0]):
         ranked = guess.dropna().sort_values(ascending=False, kind="stable")
         tried += [ranked.head(_TRIED), ranked.groupby(period).head(_TRIED_IN_PERIOD)]
     rows = rows.loc[np.unique(pd.concat(tried).index)]
@@ -67,7 +70,7 @@ def peaks(
     events = events[events.index.isin(rows.index)]
     believed = events[~events["sunlit"]]
     if len(events):  # each stands for its readings, and a sunlit one must not hide other peaks
-        high = high[~result.readings["witnessed"].reindex(high.index)]
+        high = high[~result.readings["witnessed"].reindex(high.index, fill_value=False)]
     rivals = pd.concat([rows.loc[believed.index].assign(lower=believed["lower"]), high])
     rivals = rivals[~rivals.index.duplicated()].sort_values("lower", ascending=False, kind="stable")
 
@@ -79,7 +82,7 @@ def peaks(
         if len(chosen) == len(events) + _MOST_PEAKS:
             break
         near = np.linalg.norm(places[:k] - places[k], axis=1) <= _APART * _GROUND_WIDTH
-        soon = np.abs(rank[:k] - rank[k]) <= _APART * len(steps)
+        soon = np.abs(rank[:k] - rank[k]) <= min(_APART * len(steps), _MOST_STEPS_APART)
         if not (near & soon).any() and row not in events.index:
             chosen.append(row)
 
@@ -105,6 +108,34 @@ def unconfirmed(output: Output, rows: pd.DataFrame, table: pd.DataFrame) -> pd.D
     found = found.join(output.result.unconfirmed["chance"], how="inner")
     found = found.sort_values("value", ascending=False)
     return found[found["value"] > table["median"].max()]
+
+
+def between_close_ups(
+    frames: "xr.Dataset", table: pd.DataFrame, close_ups: "dict[int, xr.Dataset]"
+) -> "xr.Dataset":
+    """The frames, in which a cell whose middle lies in a close-up stands for its whole area.
+
+    Such a cell may have landed on the peak, and would spread it far beyond the close-up's edges. It
+    takes the median of that edge, where the edge runs through it.
+    """
+    from crowdfield.queries.geometry.grids import Grid
+
+    frames = frames.copy(deep=True)
+    coarse = Grid.of(frames)
+    times = pd.DatetimeIndex(frames["time"].values).tz_localize("UTC")
+    for k, close_up in close_ups.items():
+        fine = Grid.of(close_up)
+        x, y = np.meshgrid(fine.x, fine.y)
+        edge = np.pad(np.zeros(np.subtract(fine.shape, 2), bool), 1, constant_values=True)
+        west, south, east, north = fine.bounds
+        columns = np.flatnonzero((west < coarse.x) & (coarse.x < east))
+        rows = np.flatnonzero((south < coarse.y) & (coarse.y < north))
+        for frame, row, column in product(np.flatnonzero(times == table["time"][k]), rows, columns):
+            own = np.abs(x - coarse.x[column]) < coarse.cell[0] / 2
+            own &= edge & (np.abs(y - coarse.y[row]) < coarse.cell[1] / 2)
+            for name in close_up.keys() & frames.keys() - {"crs"} if own.any() else ():
+                frames[name].values[frame, row, column] = np.median(close_up[name].values[own])
+    return frames
 
 
 def close_ups(

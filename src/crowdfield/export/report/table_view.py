@@ -25,7 +25,7 @@ _OBSERVER_NUMBERS = (
     *("readings", "trust", "usefulness", "noise_sd", "t"),
     *("bias", "bias_lower", "bias_upper", "gain", "gain_lower", "gain_upper"),
 )
-_OBSERVER_TEXTS = ("verdict", "reason", "group", "status", "action")
+_OBSERVER_TEXTS = ("verdict", "reason", "group", "family", "status", "action")
 
 
 def observer_table(listed: pd.DataFrame, noun: str) -> dict[str, Any]:
@@ -58,14 +58,33 @@ def fault_table(faults: pd.DataFrame, ids: pd.Index, thinned: list[str]) -> dict
     }
 
 
-def item_table(items: pd.DataFrame, grades: pd.DataFrame | None) -> dict[str, Any]:
-    """Every item, from the highest estimate to the lowest, with its chance of each grade."""
-    order = np.argsort(-items["mean"].to_numpy(), kind="stable")
-    shown = items.iloc[order]
-    table: dict[str, Any] = {n: numbers(shown[n]) for n in ("mean", "sd", "lower", "upper")}
+def item_table(ranked: pd.DataFrame, grades: pd.DataFrame | None) -> dict[str, Any]:
+    """Every item, with its chance of each grade."""
+    table: dict[str, Any] = {n: numbers(ranked[n]) for n in ("mean", "sd", "lower", "upper")}
+    table |= {n: ranked[n].tolist() for n in ("ratings", "rank_lower", "rank_upper") if n in ranked}
     if grades is not None:
-        table["grades"] = grades.to_numpy()[order].round(2).tolist()
-    return {"name": _texts(shown.index), "ratings": shown["ratings"].tolist(), **table}
+        table["grades"] = grades.loc[ranked.index].to_numpy().round(2).tolist()
+    return {"name": _texts(ranked.index), **table}
+
+
+def what_was_rated(readings: pd.DataFrame, ranked: pd.Index) -> dict[str, Ints]:
+    """Each rating's item by its position, and its other item or its class if it has one."""
+    found = {
+        side: positions(readings[side], ranked) for side in ("item", "second") if side in readings
+    }
+    return found | (
+        {"answer": readings["class"].cat.codes.to_numpy()} if "class" in readings else {}
+    )
+
+
+def board_table(board: pd.DataFrame) -> dict[str, Any]:
+    table = {name: numbers(board[name]) for name in ("mean", "lower", "upper", "beats")}
+    return {"by": label(board.index.name), "name": _texts(board.index), **table}
+
+
+def doubt_table(doubts: pd.DataFrame) -> dict[str, Any]:
+    table = {name: _significant(doubts[name]) for name in ("peak", "usual", "chance")}
+    return {"observer": _texts(doubts["observer"]), "time": numbers(doubts["time"], 1e3), **table}
 
 
 def curve_series(curves: pd.DataFrame, ids: pd.Index, thinned: list[str]) -> dict[str, Any]:
@@ -88,11 +107,12 @@ def reading_series(
     readings: pd.DataFrame,
     rows: list[Ints],
     verdicts: pd.Series,
-    track: dict[str, Floats],
+    track: dict[str, Any],
     thinned: list[str],
 ) -> dict[str, Any]:
-    """Each observer's readings beside what the others imply; `track` adds where each was taken."""
-    columns = {n: readings[n].to_numpy(float) for n in ("value", "expected", "expected_sd")} | track
+    """Each observer's readings beside what the others imply; `track` adds further columns."""
+    drawn = {"value": "value", "expected": "sound", "expected_sd": "sound_sd"}
+    columns = {name: readings[of].to_numpy(float) for name, of in drawn.items()} | track
     timed = "time" in readings and _has_series(readings["time"], rows)
     wanted = np.array([len(own) for own in rows])
     allowed = payload.allowances(
@@ -132,7 +152,10 @@ def _sample(departure: Floats, most: int) -> Ints:
 def _series(columns: dict[str, Floats], kept: list[Ints]) -> dict[str, Any]:
     """Columns in which observer i has the stretch from `starts[i]` to `starts[i + 1]`."""
     rows = np.concatenate(kept)
-    series = {name: numbers(values[rows]) for name, values in columns.items()}
+    series = {
+        name: values[rows].tolist() if values.dtype.kind == "i" else numbers(values[rows])
+        for name, values in columns.items()
+    }
     return {"starts": np.cumsum([0, *map(len, kept)]).tolist(), **series}
 
 

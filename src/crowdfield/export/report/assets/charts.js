@@ -51,7 +51,7 @@ function draw(id, traces, layout) {
     showlegend: false,
     legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
   };
-  return Plotly.react(chart, traces, { ...defaults, ...layout }, { displayModeBar: false });
+  return Plotly.react(chart, traces, { ...defaults, ...layout }, { displayModeBar: false, showTips: false, doubleClick: id === "map-chart" ? false : "reset" });
 }
 
 function keepDrawn(drawChart) {

@@ -1,9 +1,7 @@
-// Views of the whole crowd: observers, their faults and curves, and the items they rated.
+// Views of the whole crowd: observers, their faults and their curves.
 "use strict";
 
 const MOST_CURVES = 60;
-const MOST_ERROR_BARS = 80; // beyond this, items are drawn as a line with a band
-const MOST_ITEM_POINTS = 2000; // on that line
 
 function showObservers(report) {
   const { observers, noun } = report;
@@ -12,6 +10,7 @@ function showObservers(report) {
     { title: "Verdict", values: observers.verdict, kind: "verdict-cell", show: (verdict) => verdictBadge(report, verdict) },
     { title: "Now", values: observers.status, kind: "text" },
     { title: "Group", values: observers.group, kind: "text" },
+    { title: "Family", values: observers.family?.map((name) => name || null), kind: "text" },
     { title: "Trust", values: observers.trust, show: share },
     { title: "Usefulness", values: observers.usefulness, show: share },
     { title: "t", values: observers.t },
@@ -80,58 +79,4 @@ function showCurves(report) {
   byId("curve-caption").textContent =
     `What each ${noun} reports for a given truth; those with a fault are in their verdict's colour.` +
     (drawn.length < all.length ? ` ${drawn.length} of ${whole(all.length)} are drawn, evenly spaced from worst to best.` : "");
-}
-
-// The least sure come first, since they most need a person.
-function showClasses({ items, grades }) {
-  const order = indices(items.name).reverse();
-  const ranked = order.map((i) => indices(grades).sort((a, b) => items.grades[i][b] - items.grades[i][a]));
-  const choice = (title, k) => [
-    { title, values: ranked.map((classes) => grades[classes[k]]), kind: "text" },
-    { title: "Chance", values: order.map((i, row) => items.grades[i][ranked[row][k]]), show: percent },
-  ];
-  byId("item-chart").hidden = true;
-  showTable("item-table", [
-    { title: "Item", values: order.map((i) => items.name[i]), kind: "name" },
-    ...choice("Likeliest class", 0),
-    ...choice("Next", 1),
-    { title: "Ratings", values: order.map((i) => items.ratings[i]), show: whole },
-  ], "items");
-}
-
-function showItems(report) {
-  if (report.kind === "classes") return showClasses(report);
-  const { items, grades } = report;
-  const { name, mean, lower, upper } = items;
-  const [low, high] = extent(mean);
-  const score = (number) => figure(number, high - low);
-  const stride = Math.ceil(name.length / MOST_ITEM_POINTS);
-  const drawn = indices(name).filter((i) => i % stride === 0 || i === name.length - 1);
-  const at = (column) => drawn.map((i) => column[i]);
-  const x = drawn.map((i) => i + 1);
-  const text = drawn.map((i) => `<b>${plain(name[i])}</b><br>${score(mean[i])} (${score(lower[i])} to ${score(upper[i])})`);
-  const estimates = { x, y: at(mean), text, hoverinfo: "text", marker: { color: BLUE } };
-  const bars = {
-    array: drawn.map((i) => upper[i] - mean[i]),
-    arrayminus: drawn.map((i) => mean[i] - lower[i]),
-    color: GREY, thickness: 1.2, width: 0,
-  };
-  const traces = name.length > MOST_ERROR_BARS
-    ? [band(x, at(lower), at(upper)), { ...estimates, mode: "lines" }]
-    : [{ ...estimates, mode: "markers", error_y: bars }];
-  keepDrawn(() => draw("item-chart", traces, { xaxis: axis("Rank"), yaxis: axis(report.kind === "pairs" ? "Strength" : report.value) }));
-  const chances = (grades ?? []).map((grade, k) => ({
-    title: `Grade ${grade}`,
-    values: items.grades.map((row) => row[k]),
-    show: (chance) => `${Math.round(100 * chance)}%`,
-  })).filter(({ values }) => values.some(Boolean)); // a stray answer is a grade that no item has
-  showTable("item-table", [
-    { title: "Item", values: name, kind: "name" },
-    { title: "Rank", values: indices(name).map((i) => i + 1), show: whole },
-    { title: "Estimate", values: mean, show: score },
-    { title: "Lower", values: lower, show: score },
-    { title: "Upper", values: upper, show: score },
-    { title: "Ratings", values: items.ratings, show: whole },
-    ...chances,
-  ], "items");
 }

@@ -12,6 +12,7 @@ const layerTitles = ({ limit }) => ({
 });
 
 function describeTime({ step }, stop) {
+  if (stop?.source?.every) return `Mean of the ${stop.source.every}${stop.source.every === "day" ? "" : " from"} ${stamp(stop.time).slice(0, 10)}`;
   if (stop?.time == null) return stop?.source.label ? capitalised(stop.source.label) : "";
   return /day|week|month| d$/.test(step) ? stamp(stop.time).slice(0, 10) : `${minute(stop.time)} ${ZONE}`;
 }
@@ -19,7 +20,7 @@ function describeTime({ step }, stop) {
 // The stop's own cells, and over them the close-ups of the peaks at its time.
 function sheets({ peaks }, { stop }) {
   if (!stop) return [];
-  const closeUps = (peaks?.closeUp ?? []).filter((closeUp, i) => closeUp && peaks.time[i] === stop.time);
+  const closeUps = (peaks?.closeUp ?? []).filter((closeUp, i) => closeUp && peaks.time[i] === stop.time && !stop.source?.every);
   return [...(stop.source ? [stop] : []), ...closeUps.reverse().map((source) => ({ source, frame: 0 }))];
 }
 
@@ -43,8 +44,9 @@ function fieldTraces(report, scene) {
     p_above: `Chance of being above ${limit?.text}`,
     exceedances: stop.source?.counted,
   };
-  const otherPeriod = ["bands", "p_above"].includes(layer) && limit.every && (stop.time === null || limit.every !== report.step);
-  const shown = stop.time === null ? "a longer average" : `one ${report.step}`;
+  const span = stop.source?.every ?? report.step;
+  const otherPeriod = ["bands", "p_above"].includes(layer) && limit.every && (stop.time === null || limit.every !== span);
+  const shown = stop.time === null ? "a longer average" : `one ${span}`;
   showKey("colour-bar", captions[layer], scheme, otherPeriod ? `The limit is for each ${limit.every}'s mean, and this map shows ${shown}.` : "");
   return drawn.map(({ source }, k) => ({
     type: "heatmap", z: scheme.z(rows[k]), ...scheme.settings, showscale: false,
@@ -56,9 +58,9 @@ function fieldTraces(report, scene) {
 
 // What the finest sheet that covers a place says there.
 function valueWords(report, scene, x, y) {
-  for (const { source: { corner, cell, layers, periods }, frame } of sheets(report, scene).reverse()) {
-    const [column, row] = [Math.round((x - corner[0]) / cell[0]), Math.round((corner[1] - y) / cell[1])];
-    const at = (name) => layers[name]?.frames[frame][row]?.[column];
+  for (const { source, frame } of sheets(report, scene).reverse()) {
+    const [here, { periods }] = [cellOf(source, x, y), source];
+    const at = (name) => here?.[name]?.[frame];
     if (at("mean") == null) continue;
     return [
       estimate(report, at("mean"), at("lower"), at("upper")),

@@ -51,7 +51,10 @@ async function start() {
   const report = await unpack(byId("content").textContent);
   readAddress();
   if (report.timeline) showTimeline(report);
-  if (report.map) await showMap(report);
+  if (report.map) await showMap(report).then(() => showStreet(report));
+  if (report.unconfirmed) showUnconfirmed(report);
+  if (report.change) showChange(report);
+  if (report.wind) showWind(report);
   if (report.peaks) showPeaks(report);
   if (report.items) showItems(report);
   for (const cell of document.querySelectorAll("[data-verdict]")) {

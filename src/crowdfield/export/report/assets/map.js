@@ -6,6 +6,7 @@ const MOST_SOUND_MARKERS = 1000; // more would hide the field
 const MOST_FAULT_MARKERS = 100; // likewise
 const MOST_FLAGS = 6;
 const MAP_MARGIN = { l: 20, r: 0, t: 0, b: 44 }; // the insets of .plot-area
+const WHEEL_ZOOM = 0.8;
 const KEY_STEPS = 40; // of the cursor, across the view
 // Colours on the map mean values, so markers have none.
 const MAP_MARKS = {
@@ -21,10 +22,11 @@ async function showMap(report) {
   const chart = byId("map-chart");
   const slider = byId("time");
   // The slider's first stop is the main map, and the frames follow.
-  const stops = [map.main, map.frames].filter(Boolean).flatMap((source) =>
-    indices(source.layers.mean.frames).map((frame) => ({ source, frame, time: source.times?.[frame] ?? null })));
-  const scene = { stop: null, layer: null, peak: null, bounds: map.bounds, streets: false };
+  const stopsOf = (source) => indices(source?.layers.mean.frames ?? []).map((frame) => ({ source, frame, time: source.times?.[frame] ?? null }));
+  const stops = [map.main, map.frames].flatMap(stopsOf);
+  const scene = { stop: null, layer: null, peak: null, bounds: map.opening, streets: false };
   let chosen = null;
+  let placed = null;
   if (map.places.x.length > MOST_SOUND_MARKERS) {
     const few = report.observers?.trouble.filter(Boolean).length <= MOST_FAULT_MARKERS;
     byId("shown").value = few ? "doubted" : "none";
@@ -40,6 +42,8 @@ async function showMap(report) {
     const around = (middle, length) => [middle - length / 2, middle + length / 2];
     return [around((west + east) / 2, perPixel * width), around((south + north) / 2, (perPixel * height) / map.aspect)];
   }
+
+  const inView = (place) => ranges().every(([low, high], k) => low <= place[k] && place[k] <= high);
 
   // These lie over the chart, since Plotly would draw every marker again to move them.
   function placeOverlays() {
@@ -65,14 +69,16 @@ async function showMap(report) {
     showScaleBar(xRange, width, map.metresPerX);
     showBackdrop(map, scene.streets, xRange, yRange, width);
     placeOverlays();
+    const flagged = flags(report, scene);
+    byId("view-name").textContent = `The middle of this view is ${placeName(map, average(xRange), average(yRange))}.`;
     const traces = [...fieldTraces(report, scene), lines("rgba(255,255,255,0.55)", 2.4), lines(MAP_INK, 0.8), ...markers, ...route(report, chosen)];
     return draw("map-chart", traces, {
       xaxis: { ...edge, range: xRange },
       yaxis: { ...edge, range: yRange, tickangle: -90 },
       margin: { ...MAP_MARGIN, autoexpand: false },
-      dragmode: touchScreen && scene.bounds === map.bounds ? false : "pan",
+      dragmode: touchScreen && [map.bounds, map.opening].includes(scene.bounds) ? false : "pan",
       hoverdistance: 8,
-      annotations: [...(scene.streets ? [] : townLabels(map, xRange, yRange, width, height)), ...flags(report, scene)],
+      annotations: [...(scene.streets ? [] : townLabels(map, xRange, yRange, width, height, flagged)), ...flagged],
     });
   }
 
@@ -80,16 +86,18 @@ async function showMap(report) {
   function follow() {
     const peak = peaks?.x[view.peak] == null ? null : view.peak;
     const between = peak !== null && view.time !== null ? { source: null, time: view.time } : stops[0];
-    const stop = stops.find(({ time }) => time === view.time) ?? between;
+    const stop = stopsOf(map.periods).find(({ time }) => time === view.period) ?? stops.find(({ time }) => time === view.time) ?? between;
     const offered = (layer) => (layer === "bands" ? report.bands : sheets(report, { stop }).some(({ source }) => source.layers[layer]));
     // A long average is not coloured against a limit on shorter periods.
     const comparable = !stop?.source?.label.startsWith("average") || stop.time !== null;
     const layer = [view.layer, comparable ? "bands" : "exceedances", "mean"].find((each) => layers.includes(each) && offered(each));
-    if (peak !== scene.peak) scene.bounds = peak === null ? map.bounds : aroundPeak(peak);
+    if (peak !== scene.peak) scene.bounds = peak === null ? map.opening : aroundPeak(peak);
     Object.assign(scene, { stop, layer, peak });
-    if (slider && stops.includes(stop)) slider.value = stops.indexOf(stop);
+    if (slider) slider.value = stops.indexOf(stop?.time == null ? stops[0] : nearest(stops, ({ time }) => Math.abs((time ?? Infinity) - stop.time)));
     byId("readout").textContent = invitation;
     if (view.place) read(...view.place);
+    if (view.place && String(view.place) !== placed && !inView(view.place)) scene.bounds = map.bounds;
+    placed = String(view.place);
     return redraw();
   }
 
@@ -104,11 +112,25 @@ async function showMap(report) {
     return redraw();
   }
 
-  function zoom(factor) {
+  function zoom(factor, middle = view.place) {
     const [[west, east], [south, north]] = ranges();
-    const [x, y] = view.place ?? [(west + east) / 2, (south + north) / 2];
+    const [x, y] = middle ?? [(west + east) / 2, (south + north) / 2];
     const [across, up] = [(factor * (east - west)) / 2, (factor * (north - south)) / 2];
     change({ bounds: [x - across, y - up, x + across, y + up] });
+  }
+
+  // The spot under the pointer stays there.
+  function zoomAt({ clientX, clientY }, factor) {
+    const { left, top, width, height } = byId("backdrop").getBoundingClientRect();
+    const shares = [(clientX - left) / width, 1 - (clientY - top) / height];
+    const [x, y] = ranges().map(([low, high], k) => [low, high].map((end) => factor * end + (1 - factor) * (low + shares[k] * (high - low))));
+    change({ bounds: [x[0], y[0], x[1], y[1]] });
+  }
+
+  function onWheel(event) {
+    if (!event.ctrlKey) return; // a pinch on a touchpad sets this too; otherwise the page scrolls
+    event.preventDefault();
+    zoomAt(event, event.deltaY < 0 ? WHEEL_ZOOM : 1 / WHEEL_ZOOM);
   }
 
   function read(x, y, about = null) {
@@ -123,15 +145,16 @@ async function showMap(report) {
     if (factor) return zoom(factor);
     const seen = ranges();
     const place = seen.map(([low, high], k) => (view.place?.[k] ?? (low + high) / 2) + (move[k] * (high - low)) / KEY_STEPS);
+    if (!inView(place)) zoom(1, place);
     setView({ place }, true);
-    if (seen.some(([low, high], k) => place[k] < low || place[k] > high)) zoom(1);
   }
 
   function findTown({ target }) {
     const town = townsOnMap.find((i) => map.towns.name[i].toLowerCase() === target.value.trim().toLowerCase());
     if (town === undefined) return void (byId("readout").textContent = "No town of that name is on this map.");
-    setView({ place: [map.towns.x[town], map.towns.y[town]] });
-    zoom(scene.bounds === map.bounds ? 1 / 4 : 1);
+    const place = [map.towns.x[town], map.towns.y[town]];
+    zoom(scene.bounds === map.bounds ? 1 / 4 : 1, place);
+    setView({ place });
   }
 
   const invitation = byId("readout").textContent;
@@ -150,6 +173,8 @@ async function showMap(report) {
   byId("zoom-out").onclick = () => zoom(2);
   byId("zoom-reset").onclick = () => change({ bounds: map.bounds });
   byId("map-frame").onkeydown = onKey;
+  byId("map-frame").addEventListener("wheel", onWheel, { passive: false });
+  byId("map-frame").addEventListener("mousedown", (event) => event.detail === 2 && zoomAt(event, 1 / 2), { capture: true });
   if (map.tiles) byId("streets").onclick = ({ target }) => change({ streets: (target.ariaPressed = !scene.streets) });
   if (slider) startSlider(slider, stops.length, () => setView({ time: stops[slider.value].time, peak: null }, true));
 
@@ -209,10 +234,11 @@ function route({ readings }, chosen) {
 // The map of the whole period points at the highest peaks of any time, and a frame at its own.
 function flags({ peaks }, { stop, peak }) {
   if (!peaks) return [];
-  const then = indices(peaks.x).filter((i) => stop?.time == null || peaks.time[i] === stop.time);
-  const firstThere = (i) => then.find((j) => peaks.x[j] === peaks.x[i] && peaks.y[j] === peaks.y[i]) === i;
-  return then.filter((i, rank) => (rank < MOST_FLAGS && firstThere(i)) || i === peak).map((i, rank) => ({
-    x: peaks.x[i], y: peaks.y[i], name: String(i), text: `<b>${i + 1}</b>`, captureevents: true,
+  const then = indices(peaks.x).filter((i) => stop?.time == null || (peaks.time[i] === stop.time && !stop.source?.every));
+  const shown = then.filter((i, rank) => rank < MOST_FLAGS || i === peak);
+  const there = (i) => shown.filter((j) => peaks.x[j] === peaks.x[i] && peaks.y[j] === peaks.y[i]);
+  return shown.filter((i) => there(i)[0] === i).map((i, rank) => ({
+    x: peaks.x[i], y: peaks.y[i], name: String(i), text: `<b>${there(i).map((j) => j + 1).join(", ")}</b>`, captureevents: true,
     ax: 28 * Math.sin(0.6 + rank), ay: -28 * Math.cos(0.6 + rank), standoff: 3, arrowhead: 0, arrowwidth: 1.2,
     arrowcolor: MAP_INK, bgcolor: "#fff", bordercolor: MAP_INK, borderpad: 2, font: { color: MAP_INK, size: 11 },
   }));

@@ -2,6 +2,7 @@
 "use strict";
 
 const FEW_READINGS = 30; // fewer say little alone, so the crowd's are drawn behind them
+const FEW_GRADES = 6; // more take the page's whole width
 const CROWD_DOTS = 500;
 const GAP = 4; // a line breaks where readings are this many times further apart than usual
 
@@ -32,14 +33,16 @@ function showObserver(report, observer) {
 }
 
 function showConfusion(grades, chances) {
+  const wide = grades.length > FEW_GRADES;
+  byId("confusion").closest("figure").classList.toggle("wide", wide);
   const cell = (chance) => {
-    const made = element("td", { className: "number" }, `${Math.round(100 * chance)}%`);
+    const made = element("td", { className: "number" }, wide ? (chance ? Math.round(100 * chance) : "") : `${Math.round(100 * chance)}%`);
     made.style.background = `rgba(22,130,196,${0.6 * chance})`;
     return made;
   };
   const heads = grades.map((grade) => element("th", { scope: "col", className: "number" }, grade));
   byId("confusion").replaceChildren(
-    element("tr", {}, element("th", {}, "True grade ↓, answer →"), ...heads),
+    element("tr", {}, element("th", {}, `True grade ↓, answer →${wide ? " (%)" : ""}`), ...heads),
     ...chances.map((row, i) => element("tr", {}, element("th", { scope: "row" }, grades[i]), ...row.map(cell))));
 }
 

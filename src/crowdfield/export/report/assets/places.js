@@ -26,21 +26,24 @@ function placeName(map, x, y) {
   return `${relation} ${towns.name[town]} (${coordinates(map, x, y)})`;
 }
 
-// The largest towns in view whose names do not touch each other or the edge.
-function townLabels({ towns }, [west, east], [south, north], width, height) {
+// The largest towns in view whose names touch no other, no flag and no edge.
+function townLabels({ towns }, [west, east], [south, north], width, height, flagged) {
+  const pixels = (x, y) => [(width * (x - west)) / (east - west), (height * (north - y)) / (north - south)];
+  const taken = flagged.map(({ x, y, ax, ay, text }) => ({ left: pixels(x, y)[0] + ax, top: pixels(x, y)[1] + ay, half: (LETTER_PIXELS * (text.length - 7)) / 2 }));
   const placed = [];
   for (const i of indices(towns.name)) {
-    const left = (width * (towns.x[i] - west)) / (east - west);
-    const top = (height * (north - towns.y[i])) / (north - south);
+    const [left, top] = pixels(towns.x[i], towns.y[i]);
     const half = (LETTER_PIXELS * towns.name[i].length) / 2;
     const inside = left > half && left < width - half && top > 10 && top < height - 10;
     const touches = (other) => Math.abs(other.left - left) < other.half + half + 12 && Math.abs(other.top - top) < 30;
-    if (inside && !placed.some(touches)) placed.push({ i, left, top, half });
+    if (inside && !placed.some(touches) && !taken.some((flag) => touches(flag) && Math.abs(flag.top - top) < 18)) placed.push({ i, left, top, half });
     if (placed.length > (width * height) / PIXELS_PER_NAME) break;
   }
   const font = { color: MAP_INK, size: 11 };
   return placed.map(({ i }) => ({ x: towns.x[i], y: towns.y[i], text: plain(towns.name[i]), showarrow: false, font }));
 }
+
+const lengthWords = (metres) => (metres >= 1000 ? `${metres / 1000} km` : `${metres} m`);
 
 function showScaleBar([left, right], pixels, metresPerX) {
   const across = (right - left) * (metresPerX ?? 1);
@@ -48,5 +51,5 @@ function showScaleBar([left, right], pixels, metresPerX) {
   const length = Number(([5, 2, 1].find((digit) => digit * power <= across / 3) * power).toPrecision(1));
   const bar = byId("scale-bar");
   bar.style.width = `${(pixels * length) / across}px`;
-  bar.textContent = metresPerX === null ? `${length >= 1 ? whole(length) : length} units` : length >= 1000 ? `${length / 1000} km` : `${length} m`;
+  bar.textContent = metresPerX === null ? `${length >= 1 ? whole(length) : length} units` : lengthWords(length);
 }

@@ -102,8 +102,11 @@ function showCalendar(report) {
     Object.assign(button.style, { background, color: inkOn(background), gridColumn: weekday + 1, gridRow });
     button.onkeydown = ({ key }) => buttons[i + { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -7, ArrowDown: 7 }[key]]?.focus();
     button.onclick = () => {
-      const mapped = showMoment(report, day / 1000 + NOON, (time) => stamp(time).startsWith(date));
-      const further = mapped ? ` The map now shows ${describeTime(report, { time: view.time })}.` : report.map ? " This report has no map of that day." : "";
+      const period = report.map?.periods?.every === "day" ? report.map.periods.times.find((time) => stamp(time).startsWith(date)) : undefined;
+      if (period !== undefined) setView({ time: null, period, peak: null });
+      const mapped = period !== undefined || showMoment(report, day / 1000 + NOON, (time) => stamp(time).startsWith(date));
+      const shown = period === undefined ? describeTime(report, { time: view.time }) : "this day's mean";
+      const further = mapped ? ` The map now shows ${shown}.` : report.map ? " This report has no map of that day." : "";
       byId("day-readout").textContent = `${title}, as the mean of ${area}.${further}`;
     };
     months.get(month).grid.append(button);

@@ -2,9 +2,9 @@
 // part of the page is drawn from it.
 "use strict";
 
-// `place` is [x, y], `time` is in seconds, `peak` is a position in the list, and `observer` an id.
-// Each is null until it is chosen.
-const view = { place: null, time: null, layer: null, peak: null, observer: null };
+// `place` is [x, y]. `time` is a moment and `period` the start of a day or longer, both in seconds.
+// `peak` is a position in the list, and `observer` and `item` are ids. Each is null until chosen.
+const view = { place: null, time: null, period: null, layer: null, peak: null, observer: null, item: null };
 
 const asNumber = (text) => (text && Number.isFinite(Number(text)) ? Number(text) : null);
 
@@ -14,6 +14,8 @@ function readAddress() {
   Object.assign(view, {
     place: place.includes(null) ? null : place,
     time: asNumber(given.get("time")),
+    period: asNumber(given.get("period")),
+    item: given.get("item"),
     layer: given.get("layer"),
     peak: asNumber(given.get("peak")),
     observer: given.get("observer"),
@@ -25,7 +27,7 @@ let wasPassing = false;
 let pendingAddress = null;
 
 function setView(changes, passing = false) {
-  Object.assign(view, changes);
+  Object.assign(view, "time" in changes && { period: null }, changes);
   const { place, ...rest } = view;
   const chosen = Object.entries({ x: place?.[0], y: place?.[1], ...rest }).filter(([, value]) => value != null);
   const address = `#${new URLSearchParams(chosen)}`;
