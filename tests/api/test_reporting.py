@@ -55,7 +55,7 @@ def test_the_report_on_grades_has_their_chances_and_each_raters_confusion(tmp_pa
     table = pd.DataFrame({"item": item, "rater": rater, "score": score})
     crowdfield.fit(table, transform="ordinal").report(tmp_path / "r.html")
     page = (tmp_path / "r.html").read_text(encoding="utf-8")
-    assert 'id="confusion"' in page and "the chance that each grade is the true one" in page
+    assert 'id="confusion"' in page and "Items that most need a person" in page
 
 
 def test_a_reading_far_above_the_map_opens_the_report(tmp_path):

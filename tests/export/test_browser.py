@@ -296,8 +296,9 @@ def test_ratings_find_an_exact_id_first_and_show_grades(opened):
     page = opened(fit)
     page.fill("#item-table input", "clip-2")
     expect(page.locator("#item-table td").first).to_have_text("clip-2")
-    chance = fit["grades"].loc["clip-2"].iloc[-1]
-    expect(page.locator("#item-table tbody tr").first).to_contain_text(f"{chance:.0%}")
+    chances = fit["grades"].loc["clip-2"]
+    likeliest = f"{chances.idxmax()}{chances.max():.0%}"
+    expect(page.locator("#item-table tbody tr").first).to_contain_text(likeliest)
     expect(page.locator("#confusion td")).to_have_text(["90%", "10%", "30%", "70%"])
     for word in ("harsh", "generous", "scattered"):
         expect(page.locator("#crowd-chart")).to_contain_text(word)
