@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from crowdfield.api.fit import fit
     from crowdfield.api.fitted import Fit, load
     from crowdfield.api.folder import Folder
+    from crowdfield.api.preview import preview
     from crowdfield.api.regressor import CrowdRegressor as CrowdRegressor
     from crowdfield.tables import read
 
@@ -27,6 +28,7 @@ __all__ = [
     "kernels",
     "load",
     "models",
+    "preview",
     "read",
     "refresh",
 ]
@@ -40,6 +42,7 @@ _HOMES = {
     "fetch": "api.downloads",
     "fit": "api.fit",
     "load": "api.fitted",
+    "preview": "api.preview",
     "read": "tables",
     "refresh": "api.downloads",
 }

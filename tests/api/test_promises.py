@@ -20,6 +20,7 @@ FIT = (
 SIGNATURES = {
     "fit": f"data * {FIT} progress client folder {READ} criterion labels",
     "read": f"paths * value observer item {READ}",
+    "preview": "data **",
     "load": "path",
     "fetch": "place folder * since until quantity radius sources points progress",
     "refresh": "folder * progress",
@@ -43,7 +44,8 @@ SIGNATURES = {
     "Fit.exceedances": "self places * above every statistic time hours features level",
     "Fit.suggest": "self n * candidates features",
     "Fit.update": "self readings * reference progress client folder **",
-    "Fit.report": "self path * map features outline anonymous background tiles credit",
+    "Fit.report": "self path * map features outline anonymous background tiles credit "
+    "change wind by",
     "Fit.save": "self path",
     "Folder": "path",
     "Folder.fit": "self data * options progress **",
@@ -76,6 +78,7 @@ FLAGS = {
     "update": f"out scheduler json quiet verbose {TRUST} labels forget {READ} {DRAWING} {PAGE}",
     "fetch": "since out until quantity radius sources points quiet",
     "refresh": "quiet",
+    "app": "port browser",
     "check": "out json",
     "calibrate": f"out every pollutant json quiet verbose {FIT} criterion labels {READ}",
     "correct": f"out json level labels {READ} forget",
@@ -89,7 +92,7 @@ FLAGS = {
     "means": "by out json level above",
     "compare": "by paired out json level",
     "explain": "out json",
-    "report": f"out output json time {DRAWING} {PAGE} forget",
+    "report": f"out output json time {DRAWING} {PAGE} {CHANGE} wind places by forget",
     "suggest": "n out json candidates raster forget",
     "evaluate": f"out json quiet by folds baselines split hours predictions "
     f"{FIT} criterion labels {READ}",

@@ -7,6 +7,7 @@ import typer
 
 import crowdfield
 from crowdfield.cli.commands import (
+    apps,
     calibrations,
     causes,
     downloads,
@@ -26,6 +27,7 @@ app = typer.Typer(
 )
 
 _command = partial(app.command, cls=SectionedCommand)
+_command()(apps.app)
 _command()(fits.demo)
 _command()(downloads.fetch)
 _command()(downloads.refresh)
@@ -66,6 +68,7 @@ def _crowdfield(
 
     \b
     Examples:
+      crowdfield app
       crowdfield demo
       crowdfield fit readings.csv --reference official.csv -o results
       crowdfield predict results places.csv
