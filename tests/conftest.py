@@ -8,6 +8,9 @@ from types import SimpleNamespace  # noqa: E402
 
 import pytest  # noqa: E402
 from api import crowds  # noqa: E402
+from browsing import CHROMIUM, PATIENCE, QUIET  # noqa: E402
+from playwright.sync_api import expect, sync_playwright  # noqa: E402
+from sources import simulated_town  # noqa: E402
 
 import crowdfield  # noqa: E402
 
@@ -35,3 +38,17 @@ def calibrated(network):
 @pytest.fixture(scope="session")
 def ratings():
     return _fitted(*crowds.ratings(), value="score", features="size", shared_error=0)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not CHROMIUM:
+        pytest.skip("no Chromium on PATH")
+    expect.set_options(timeout=PATIENCE / 9)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET)
+
+
+@pytest.fixture
+def town(monkeypatch):
+    yield from simulated_town.served(monkeypatch)

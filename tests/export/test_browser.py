@@ -2,32 +2,20 @@
 
 import io
 import re
-import shutil
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pypdfium2
 import pytest
+from browsing import PATIENCE
 from export.simulated_fit import eventful, graded, ratings, sensors, write_page
 from matplotlib.image import imread, imsave
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from crowdfield.queries.geometry.geography import transform
 
-CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "chrome"])), None)
-QUIET = ["--disable-gpu", "--disable-background-networking", "--disable-component-update"]
 PHONE = {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "has_touch": True}
-PATIENCE = 180_000  # milliseconds, so that a busy machine fails no test
-
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="no Chromium on PATH")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    expect.set_options(timeout=PATIENCE / 9)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET)
 
 
 @pytest.fixture

@@ -9,13 +9,14 @@ from typing import Any
 
 import pandas as pd
 
+from crowdfield.api.fetched_folder import credit, downloads
 from crowdfield.api.folder import Folder
 from crowdfield.api.folder_files import folder_lock
 from crowdfield.errors import InputError
 from crowdfield.inference.output import whole_number
 from crowdfield.progress import Progress, stages
 from crowdfield.sources.client import ServiceError
-from crowdfield.sources.plan import MONITORS, PLAN, SENSORS, STATIONS, Plan, locate, write
+from crowdfield.sources.plan import PLAN, STATIONS, Plan, locate, write
 from crowdfield.sources.services import QUANTITIES, SERVICES
 from crowdfield.tables.columns import as_list
 from crowdfield.tables.messages import count, listing, quote
@@ -98,30 +99,20 @@ def refresh(folder: str | PathLike[str], *, progress: Progress = False) -> Fetch
     with folder_lock(path):
         plan = Plan.open(path)
         fetched = _download(plan, path, progress)
-        sensors, monitors = _replies(path / SENSORS), _replies(path / MONITORS)
-        if not sensors + monitors:
+        given = downloads(path)
+        readings = given.pop("data")
+        if not readings:
             raise InputError(
                 f"{fetched}\nThere are no readings to fit yet. Try a wider area, or later."
             )
-        newest = max(each.stat().st_mtime_ns for each in sensors + monitors)
+        newest = max(each.stat().st_mtime_ns for each in readings + (given["reference"] or []))
         if (path / PUBLIC).exists() and (path / PUBLIC).stat().st_mtime_ns > newest:
             return fetched
         results = Folder(path / RESULTS)
-        options = {"credit": "; ".join(plan.credits.values())}
-        given: dict[str, Any] = {"options": options, "progress": progress}
-        given["stations"] = path / STATIONS if (path / STATIONS).exists() else None
-        given["reference"] = monitors if sensors and monitors else None
         if (path / RESULTS / MODEL).exists():  # a row that was sent before counts once
-            results.update(sensors or monitors, **given)
+            results.update(readings, options={"credit": credit(path)}, progress=progress, **given)
         else:
-            title = f"{QUANTITIES[plan.quantity]} in {plan.title}"
-            results.fit(
-                sensors or monitors,
-                value=plan.quantity,
-                timezone=plan.timezone,
-                title=title,
-                **given,
-            )
+            results.fit(path, progress=progress)
         results.report(path / PUBLIC, anonymous=True)
     return replace(fetched, pages=[path / RESULTS / "report.html", path / PUBLIC])
 
@@ -155,16 +146,6 @@ def _download(plan: Plan, folder: Path, progress: Progress) -> Fetched:
         table = pd.DataFrame(places, columns=["observer", "lon", "lat"])
         write(folder / STATIONS, table.to_csv(index=False).encode())
     return Fetched(folder, plan.title, files, problems)
-
-
-def _replies(folder: Path) -> list[Path]:
-    """Its files, without the hidden ones that a killed run may have left."""
-    files = (each for each in sorted(folder.rglob("*")) if each.is_file())
-    return [
-        each
-        for each in files
-        if not each.name.startswith(".") and not each.parent.name.startswith(".")
-    ]
 
 
 def _date(name: str, given: Any) -> str:

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Sequence
 from typing import Any
 
+from crowdfield.api.fetched_folder import with_downloads
 from crowdfield.api.fit import fit
 from crowdfield.api.fitted import stack
 from crowdfield.api.raster_features import with_rasters_read
@@ -59,7 +60,7 @@ def evaluate(
             "evaluate runs on one machine. Leave out client and folder, and choose a part of the "
             "data with where=."
         )
-    inputs, recipe = gather(**with_rasters_read(given))
+    inputs, recipe = gather(**with_rasters_read(with_downloads(given)))
     tables, predictions = {}, {}
     with stages(given["progress"]) as stage:
         for readings, reference in inputs:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import Any
 
+from crowdfield.api.fetched_folder import with_downloads
 from crowdfield.api.fitted import Fit
 from crowdfield.api.raster_features import with_rasters_read
 from crowdfield.errors import InputError
@@ -116,7 +117,7 @@ def fit(
     Raises:
         InputError: The input cannot be used. The message names the cause and the remedy.
     """
-    keywords = dict(locals())
+    keywords = with_downloads(dict(locals()))
     if client is not None:
         if isinstance(features, Mapping):
             raise InputError("A fit with client= reads no rasters. Give features as columns.")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from crowdfield.api.fetched_folder import credit, fetched_folder
 from crowdfield.api.fit import fit
 from crowdfield.api.fitted import Fit, load
 from crowdfield.api.folder_files import ALWAYS, ON_A_CLUSTER, drafting, folder_lock
@@ -89,6 +90,9 @@ class Folder:
             files = {name: each for name, each in features.items() if isinstance(each, str | Path)}
             options = {**(options or {})}
             options["features"] = files | (options.get("features") or {}) or None
+        if downloaded := fetched_folder(data):
+            options = {**(options or {})}
+            options["credit"] = options.get("credit") or credit(downloaded)
         given = checked(options)
         on_cluster = keywords.get("client") is not None
         with folder_lock(self.path):

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from crowdfield.api.fetched_folder import with_downloads
 from crowdfield.api.fit import fit
+from crowdfield.api.raster_features import with_rasters_read
 from crowdfield.arrays import spaced
 from crowdfield.errors import InputError
 from crowdfield.inference.inputs import gather
@@ -34,7 +36,7 @@ def preview(data: Any, **keywords: Any) -> dict[str, Any]:
     given.apply_defaults()
     arguments = {name: each for name, each in given.arguments.items() if name not in _OF_A_CLUSTER}
     try:
-        inputs, _ = gather(**arguments)
+        inputs, _ = gather(**with_rasters_read(with_downloads(arguments)))
     except InputError as error:
         named = re.findall(r"\b([a-z_]+)=|--(?:no-)?([a-z]+)", str(error))
         settings = [name for pair in named for name in pair if name in arguments]

@@ -13,7 +13,7 @@ from crowdfield import InputError
 
 MODEL = "model.crowdfield"
 PLAN = "fetch.json"  # marks a folder that `fetch` made
-CHOICES = "choices.json"
+CHOICES = ".choices.json"  # hidden, since `fetch` begins only in an empty folder
 PUBLIC = "public.html"
 # The subfolders for each kind of file. The last two wait there until an update has taken them in.
 KINDS = ("readings", "reference", "stations", "items", "new-readings", "new-reference")
@@ -56,7 +56,7 @@ class Project:
         return crowdfield.Folder(self.results)
 
     def choose(self, choices: dict[str, Any]) -> None:
-        draft = self.folder / f".{CHOICES}"
+        draft = self.folder / f"{CHOICES}.draft"
         draft.write_text(json.dumps(choices, indent=1), encoding="utf-8")
         draft.replace(self.folder / CHOICES)
 

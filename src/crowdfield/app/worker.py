@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import crowdfield
-from crowdfield.app.projects import CHOICES, PUBLIC, Project
+from crowdfield.app.projects import PUBLIC, Project
 
 
 def say(text: str, kind: str = "stage") -> None:
@@ -41,11 +41,7 @@ def update(project: Project, **trust: list[str]) -> None:
 
 
 def fetch(project: Project, place: str, **keywords: Any) -> None:
-    (project.folder / CHOICES).unlink(missing_ok=True)  # `fetch` begins in an empty folder
-    try:
-        crowdfield.fetch(place, project.folder, progress=say, **keywords)
-    finally:
-        project.choose({})
+    crowdfield.fetch(place, project.folder, progress=say, **keywords)
     refresh(project)
 
 

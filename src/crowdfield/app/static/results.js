@@ -2,6 +2,7 @@
 import { button, call, card, commandOf, element, fileList, form, hint, labelled, start } from "./parts.js";
 
 const DAY_MILLISECONDS = 86400e3;
+const ADDRESS_MILLISECONDS = 250; // by which the report has put a drag into its address
 const FILES = {
   "public.html": "the public page, with no ids, readings or exact places",
   "report.html": "the whole report, with ids and readings",
@@ -68,7 +69,7 @@ export function showExplore(project) {
     for (const each of trust.part.querySelectorAll("button")) each.disabled = chosen.observer === null;
   }
   frame.onload = () => {
-    frame.contentDocument.addEventListener("view", () => setTimeout(follow));
+    frame.contentDocument.addEventListener("view", () => setTimeout(follow, ADDRESS_MILLISECONDS));
     follow();
   };
   follow();

@@ -63,7 +63,8 @@ def highest_moment(peaks: Peaks, unit: str, limit: Limit | None, noun: str) -> A
     if (most := rest["mean"].max()) > top["mean"] and figure(most) != figure(top["mean"]):
         text += f" Less certain peaks reach {figure(most)}."
     if others := int((rest["witnesses"] > 0).sum()):
-        text += f" The report lists {counted(others, 'other local event')}."
+        event = "other local event" if top["witnesses"] > 0 else "local event"
+        text += f" The report lists {counted(others, event)}."
     if sunlit:
         text += f" This leaves out {counted(sunlit, 'event')} seen mostly by {noun}s in the sun."
     question = f"Highest at a {noun}" if peaks.step is None else "Highest moment"
@@ -193,11 +194,13 @@ def ends_of_ranking(items: pd.DataFrame, unit: str) -> list[Answer]:
     for end, position in (("Highest", mean.argmax()), ("Lowest", mean.argmin())):
         row = items.iloc[position]
         score, lower, upper = (f"{row[name]:,.{digits}f}" for name in ("mean", "lower", "upper"))
-        ends = lower if lower == upper else f"between {lower} and {upper}"
+        known = f"Allowing for who rated it, its score is very likely between {lower} and {upper}"
+        if lower == upper:
+            known = f"Its score is known to be {score}"
         rivals = ((items["lower"] <= row["upper"]) & (row["lower"] <= items["upper"])).sum() - 1
         text = (
-            f"Item {label(row.name)}, from {counted(int(row['ratings']), 'rating')}. Allowing for "
-            f"who rated it, its score is very likely {ends}. That overlaps with the range of "
+            f"Item {label(row.name)}, from {counted(int(row['ratings']), 'rating')}. {known}. "
+            "That overlaps with the range of "
             f"{counted(rivals, 'other item') if rivals else 'no other item'}."
         )
         answers.append(Answer(f"{end} of {len(items):,} items", score, unit, text, "items"))

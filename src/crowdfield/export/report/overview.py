@@ -15,6 +15,8 @@ from crowdfield.export.report.studied import Study, where_measured
 from crowdfield.export.report.timeline import chart_periods, timeline
 from crowdfield.gp.clock import duration
 from crowdfield.inference.output import Label, Output
+from crowdfield.queries.calendar import clock_of
+from crowdfield.queries.coverage import LEAST_COVERED, reading_length, step_coverage
 from crowdfield.queries.exceedances import exceedances
 from crowdfield.queries.geometry import geography
 from crowdfield.queries.geometry.coarse_grid import coarser
@@ -79,7 +81,7 @@ def overview(
     high = peaks.high_points(output, rows, starts)
     table = peaks.peaks(output, rows, high, question.above)
     close_ups = peaks.close_ups(output, table, grid, question) if grid and mappable else {}
-    step = duration(clock.step) if clock else None
+    step = _step(output) if clock else None
     doubted = peaks.unconfirmed(output, rows, table)
     found = replace(found, peaks=Peaks(table, step, close_ups, doubted))
     if periods is None or clock is None:
@@ -89,7 +91,9 @@ def overview(
     spots, area = _area(output, main if mappable else None, features, count)
     known = pd.concat([high[["step", "mean"]], table[["step", "mean"]]])
     highest = known.groupby(np.searchsorted(starts, known["step"], side="right") - 1)["mean"].max()
-    means = timeline(result, periods, spots, area, highest, question.above)
+    means = timeline(output, periods, spots, area, highest, question.above)
+    if len(periods) == len(result.steps) and step is not None:
+        means = replace(means, every=step)
     found = replace(found, timeline=means)
     if measured is not None and grid is not None and mappable:
         steps = _frame_steps(result.steps, table["step"].unique())
@@ -105,6 +109,13 @@ def overview(
             count_there = _count(output, label, measured, means, table, question, rng)
             found = replace(found, count=count_there)
     return found
+
+
+def _step(output: Output) -> str:
+    """What one value stands for. Readings that are days apart may each stand for an hour."""
+    step = clock_of(output.result).step
+    whole = np.median(step_coverage(output)) >= LEAST_COVERED
+    return duration(step if whole else reading_length(output))
 
 
 def _steps(output: Output, main: xr.Dataset | None) -> Floats:

@@ -154,7 +154,7 @@ def write_report(
         title=_title(summary, noun, content["kind"]),
         answers=list(filter(None, opening)),
         findings=found,
-        verdicts=_verdict_rows(crowd.observers["verdict"]),
+        verdicts=_verdict_rows(crowd.observers["verdict"], content["kind"]),
         thinned=thinned,
         anonymous=anonymous,
         credit=options.credit,
@@ -222,10 +222,12 @@ def _period(times: pd.Series, timezone: str) -> str:
     return period
 
 
-def _verdict_rows(verdicts: pd.Series) -> list[dict[str, Any]]:
+def _verdict_rows(verdicts: pd.Series, kind: str) -> list[dict[str, Any]]:
+    biased = {"pairs": "favours one side", "classes": "favours one class"}
+    meanings = VERDICTS | {"biased": biased.get(kind, VERDICTS["biased"])}
     counts = verdicts.astype(str).value_counts()
     return [
-        {"name": name, "count": count, "meaning": VERDICTS.get(name, "")}
+        {"name": name, "count": count, "meaning": meanings.get(name, "")}
         for name, count in counts.items()
     ]
 

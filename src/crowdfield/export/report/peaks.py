@@ -1,8 +1,8 @@
 """Where and when the truth was highest, and fine maps around those places.
 
 A map's cells and frames can miss a peak. But the truth stands out only where readings say so, and
-so peaks are sought at the readings' own places and times. They are ranked by the lower ends of
-their intervals, since the highest of many uncertain estimates is mostly luck.
+so peaks are sought at the readings' own places and times. They are ranked by their medians,
+which a wide interval or an unlikely surprise does not raise.
 """
 
 from dataclasses import replace
@@ -34,6 +34,7 @@ _APART = 0.08  # two peaks are one within this share of the ground's width and o
 _MOST_STEPS_APART = 12  # but no further apart in time than this
 _GROUND_WIDTH = 4.0  # in a point's coordinates, where most places lie within one unit of the centre
 _FEW_STEPS = 24  # with more, peaks at the same time are one, wherever they are
+_IN_THE_INTERVAL = 0.025  # the chance above a 95% interval
 _MOST_CLOSE_UPS = 200
 _CLOSE_UP_CELLS = 12_000  # in all the close-ups together, if each can still have the least size
 _CLOSE_UP_RADII = (5, 20)  # the least and the most cells from the middle to the edge
@@ -41,7 +42,7 @@ _CLOSE_UP_PLACES = 12  # a close-up reaches as far as this many places
 
 
 def high_points(output: Output, rows: pd.DataFrame, starts: Floats) -> pd.DataFrame:
-    """The truth's `mean` and `lower` at the readings that might be highest, in all or in a period.
+    """The truth's `mean` and `median` at the readings that might be highest, in all or in a period.
 
     `rows` are readings and references with their `step`, and `starts` the periods' first steps.
     """
@@ -55,9 +56,9 @@ def high_points(output: Output, rows: pd.DataFrame, starts: Floats) -> pd.DataFr
         tried += [ranked.head(_TRIED), ranked.groupby(period).head(_TRIED_IN_PERIOD)]
     rows = rows.loc[np.unique(pd.concat(tried).index)]
     if not len(rows):
-        return rows.assign(mean=np.nan, lower=np.nan)
+        return rows.assign(mean=np.nan, median=np.nan)
     truth = estimates.at_points(localised(result), result.space.points(rows, snap=True))
-    return rows.assign(mean=truth["mean"], lower=truth["lower"])
+    return rows.assign(mean=truth["mean"], median=truth["median"])
 
 
 def peaks(
@@ -71,8 +72,9 @@ def peaks(
     believed = events[~events["sunlit"]]
     if len(events):  # each stands for its readings, and a sunlit one must not hide other peaks
         high = high[~result.readings["witnessed"].reindex(high.index, fill_value=False)]
-    rivals = pd.concat([rows.loc[believed.index].assign(lower=believed["lower"]), high])
-    rivals = rivals[~rivals.index.duplicated()].sort_values("lower", ascending=False, kind="stable")
+    rivals = pd.concat([rows.loc[believed.index].assign(median=believed["peak"]), high])
+    rivals = rivals[~rivals.index.duplicated()]
+    rivals = rivals.sort_values("median", ascending=False, kind="stable")
 
     steps = np.unique(rows["step"])
     rank = np.searchsorted(steps, rivals["step"])
@@ -93,21 +95,21 @@ def peaks(
     table["time"] = space.clock.moments(at["step"].to_numpy()) if space.clock else pd.NaT
     table = table.join(events[["since", "until", "background", "witnesses"]])
     table["sunlit"] = table.index.isin(events.index.difference(believed.index))
-    table = table.sort_values(["sunlit", "lower"], ascending=[True, False], kind="stable")
+    table = table.sort_values(["sunlit", "median"], ascending=[True, False], kind="stable")
     return table.reset_index(drop=True)
 
 
 def unconfirmed(output: Output, rows: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
     """`Peaks.unconfirmed`: the readings at the peaks of the events that may be real.
 
-    It is empty unless one of them is above every other peak's median.
+    Each is above every peak's median, and likely enough to reach into the interval.
     """
     found = rows.reindex(columns=["x", "y", "value"])
     if output.result.unconfirmed is None:
         return found[:0]
     found = found.join(output.result.unconfirmed["chance"], how="inner")
     found = found.sort_values("value", ascending=False)
-    return found[found["value"] > table["median"].max()]
+    return found[(found["value"] > table["median"].max()) & (found["chance"] > _IN_THE_INTERVAL)]
 
 
 def between_close_ups(

@@ -12,7 +12,7 @@ from crowdfield.inference.output import Output
 from crowdfield.queries import estimates
 from crowdfield.queries.blocks import Blocks
 from crowdfield.queries.calendar import Every, divide
-from crowdfield.queries.coverage import LEAST_COVERED
+from crowdfield.queries.coverage import LEAST_COVERED, step_coverage
 from crowdfield.queries.geometry.coarse_grid import Cells, Lattice, coarser
 from crowdfield.queries.geometry.grids import MIN_SUPPORT, Grid
 from crowdfield.queries.geometry.terrain import Ground
@@ -34,7 +34,8 @@ def period_maps(output: Output, grid: Grid, question: Question) -> PeriodMaps | 
     clock = result.space.clock
     assert clock is not None
     lengths = (each for each in _LENGTHS if Every.parse(each).seconds >= clock.step)
-    divisions = (divide(result, each, None, None) for each in lengths)
+    seen = step_coverage(output)
+    divisions = (divide(result, each, None, None, seen) for each in lengths)
     periods = next((each for each in divisions if len(each) <= _MOST), None)
     if periods is None or len(periods) < _FEWEST:
         return None

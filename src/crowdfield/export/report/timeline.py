@@ -8,11 +8,12 @@ import pandas as pd
 
 from crowdfield.arrays import Floats, evenly
 from crowdfield.export.report.contents import Timeline
+from crowdfield.inference.output import Output
 from crowdfield.inference.result import Result
 from crowdfield.queries import estimates
 from crowdfield.queries.blocks import Blocks
 from crowdfield.queries.calendar import Every, Periods, divide
-from crowdfield.queries.coverage import LEAST_COVERED
+from crowdfield.queries.coverage import LEAST_COVERED, step_coverage
 from crowdfield.queries.means import anchored_means, localised
 from crowdfield.tables.parsing.durations import DAY
 
@@ -35,7 +36,7 @@ def chart_periods(result: Result) -> Periods:
 
 
 def timeline(
-    result: Result,
+    output: Output,
     periods: Periods,
     spots: Floats,
     area: str,
@@ -43,9 +44,9 @@ def timeline(
     above: float | None,
 ) -> Timeline:
     """`spots` cover the area evenly, and `highest` has a value for some of the `periods`."""
+    result = localised(output.result, roughly=True)
     clock = result.space.clock
     assert clock is not None
-    result = localised(result, roughly=True)
 
     def means(steps: Sequence[Floats], index: pd.Index) -> pd.DataFrame:
         some = [each[evenly(len(each), _STEPS_IN_PERIOD)] for each in steps]
@@ -58,7 +59,7 @@ def timeline(
     found = Timeline(area, periods.noun.removeprefix("step of "), series, None, None)
     if clock.step > DAY:
         return found
-    days = divide(result, "1D", None, None)
+    days = divide(result, "1D", None, None, step_coverage(output))
     if not _FEWEST_DAYS <= len(days) <= _MOST_DAYS:
         return found
     whole = days.covered >= LEAST_COVERED

@@ -16,7 +16,7 @@ function showObservers(report) {
     { title: "t", values: observers.t },
     { title: "Bias", values: observers.bias, show: columnFormat(observers.noise_sd) },
     { title: "Gain", values: observers.gain, show: share },
-    { title: "Noise", values: observers.noise_sd },
+    { title: "Noise", values: report.kind === "pairs" ? null : observers.noise_sd },
     { title: "Readings", values: observers.readings, show: whole },
     { title: "Why", values: observers.reason, kind: "reason" },
   ], `${noun}s`, { owners: indices(observers.name) });

@@ -6,6 +6,13 @@ const MOST_DOUBTED = 10;
 
 const likeliest = (chances) => indices(chances).sort((a, b) => chances[b] - chances[a]);
 
+// The same decimals for every score, as many as the largest needs to show their spread.
+function scoreFormat(scores) {
+  const [low, high] = extent(scores);
+  const digits = figure(Math.max(-low, high), high - low).split(".")[1]?.length ?? 0;
+  return new Intl.NumberFormat("en", { minimumFractionDigits: digits, maximumFractionDigits: digits, signDisplay: "negative" }).format;
+}
+
 function chooseItem(report, item) {
   setView({ item: report.items.name[item] });
   jumpTo("item", "nearest");
@@ -28,8 +35,7 @@ function choices({ items, grades }, titles) {
 }
 
 function showLeaderboard({ board, value }) {
-  const [low, high] = extent(board.mean);
-  const score = (number) => figure(number, high - low);
+  const score = scoreFormat(board.mean);
   drawIntervals("board-chart", board.name, board, value);
   showTable("board-table", [
     { title: board.by, values: board.name, kind: "name" },
@@ -58,8 +64,7 @@ function showItems(report) {
   if (report.board) showLeaderboard(report);
   if (report.readings?.item) followItem(report);
   if (report.kind === "classes") return itemTable(report, "item-table", all.reverse(), choices(report, ["Likeliest class", "Next"]));
-  const [low, high] = extent(items.mean);
-  const score = (number) => figure(number, high - low);
+  const score = scoreFormat(items.mean);
   const estimates = [
     { title: "Estimate", values: items.mean, show: score },
     { title: "Very likely", values: all.map((i) => `${score(items.lower[i])} to ${score(items.upper[i])}`), kind: "time-cell" },
@@ -71,8 +76,9 @@ function showItems(report) {
     { title: "Could be", values: items.rank_lower && all.map((i) => `${whole(items.rank_lower[i])} to ${whole(items.rank_upper[i])}`), kind: "time-cell" },
     ...estimates,
   ]);
-  const widest = [...all].sort((a, b) => items.sd[b] - items.sd[a]).slice(0, MOST_DOUBTED);
-  if (byId("doubted-table")) itemTable(report, "doubted-table", widest, estimates);
+  const doubt = items.grades?.map((chances) => 1 - Math.max(...chances)) ?? items.sd;
+  const doubted = [...all].sort((a, b) => doubt[b] - doubt[a]).slice(0, MOST_DOUBTED);
+  if (byId("doubted-table")) itemTable(report, "doubted-table", doubted, estimates);
 }
 
 function followItem(report) {

@@ -24,17 +24,25 @@ function readAddress() {
 
 // The changes of a drag, or of a held key, are `passing`: together they make one step of history.
 let wasPassing = false;
-let pendingAddress = null;
+let [pendingAddress, timer] = [null, null];
+
+function settleAddress() {
+  if (pendingAddress) history.replaceState(null, "", pendingAddress);
+  pendingAddress = null;
+}
 
 function setView(changes, passing = false) {
   Object.assign(view, "time" in changes && { period: null }, changes);
   const { place, ...rest } = view;
   const chosen = Object.entries({ x: place?.[0], y: place?.[1], ...rest }).filter(([, value]) => value != null);
   const address = `#${new URLSearchParams(chosen)}`;
-  clearTimeout(pendingAddress);
+  clearTimeout(timer);
   // Browsers refuse an address that changes many times a second.
-  if (passing && wasPassing) pendingAddress = setTimeout(() => history.replaceState(null, "", address), 200);
-  else if (address !== (location.hash || "#")) history.pushState(null, "", address);
+  if (passing && wasPassing) [pendingAddress, timer] = [address, setTimeout(settleAddress, 200)];
+  else {
+    settleAddress();
+    if (address !== (location.hash || "#")) history.pushState(null, "", address);
+  }
   wasPassing = passing;
   announce("view", passing);
 }
@@ -43,7 +51,7 @@ const onView = (draw) => listen("view", draw);
 
 function followAddress() {
   addEventListener("popstate", () => {
-    clearTimeout(pendingAddress);
+    pendingAddress = null;
     wasPassing = false;
     readAddress();
     announce("view", false);
