@@ -1,5 +1,6 @@
 """The questions that the app answers live. Each gives a sentence, and its command."""
 
+import math
 from typing import Any
 
 import shapely
@@ -67,9 +68,13 @@ def _named(place: list[float]) -> dict[str, Any]:
 
 
 def _estimate(row: dict[Any, float], unit: str = "") -> str:
-    """To about a tenth of the interval's width."""
-    digits = max(1 - int(f"{row['upper'] - row['lower']:e}".partition("e")[2]), 0)
-    mean, lower, upper = (f"{row[name]:,.{digits}f}" for name in ("mean", "lower", "upper"))
+    """To three figures as in the report, or to more if the interval is narrow."""
+
+    def figure(number: float) -> str:
+        size = min(abs(number), 10 * (row["upper"] - row["lower"])) or 1
+        return f"{number:,.{max(0, 2 - math.floor(math.log10(size)))}f}"
+
+    mean, lower, upper = (figure(row[name]) for name in ("mean", "lower", "upper"))
     return f"{mean} {unit}".rstrip() + f", very likely between {lower} and {upper}"
 
 

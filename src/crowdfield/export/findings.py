@@ -227,7 +227,9 @@ def families(observers: pd.DataFrame) -> list[str]:
         f"they count for less than {len(members)} raters."
         for _, members in sorted(named, key=lambda family: -len(family[1]))
     ]
-    copies = observers["reason"].str.extract(f"({KEEP_ONLY} .*)[.]", expand=False).dropna()
+    copies = (
+        observers["reason"].str.extract(f"({KEEP_ONLY} .*?)[.](?: [A-Z]|$)", expand=False).dropna()
+    )
     return found + [
         f"{listing(members.index)} are copies: they give all but the same answers. {advice}."
         for advice, members in copies.groupby(copies)

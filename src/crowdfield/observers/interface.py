@@ -19,7 +19,7 @@ from crowdfield.observers.evidence import Families, FaultEvidence, ObserverError
 from crowdfield.observers.tolerance import Tolerance
 
 _NEARLY_ALWAYS = 0.9  # the share of its readings that a fixed observer takes at one place
-_LEAST_WEIGHT = 1 / 20  # of a reading from which the truth can be recovered
+DISCOUNTED = 0.1  # a reading with less weight is rejected; a sound one has 1
 _MOST_OVERSHOOT = 3.0  # sds of a sound observer's error
 # The fields of `Observations`, apart from `observer`, that have an entry for each reading.
 _OF_ROWS = (
@@ -165,7 +165,7 @@ class FieldFit:
         high = np.fmax(y, self.loo.mean)
         overshoot = np.abs(self.corrected - np.clip(self.corrected, low, high))
         sound = self.variance * self.weight + np.nan_to_num(self.loo.variance)
-        kept = (self.weight >= _LEAST_WEIGHT) & (overshoot <= _MOST_OVERSHOOT * np.sqrt(sound))
+        kept = (self.weight >= DISCOUNTED) & (overshoot <= _MOST_OVERSHOOT * np.sqrt(sound))
         return np.where(kept, self.corrected, np.nan)
 
 

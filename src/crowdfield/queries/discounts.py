@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 
 from crowdfield.arrays import Floats
-
-DISCOUNTED = 0.1  # a weight below this, where a sound reading has 1
+from crowdfield.observers.interface import DISCOUNTED
 
 
 def reasons(

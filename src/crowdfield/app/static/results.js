@@ -83,7 +83,7 @@ export function showExplore(project) {
   const beside = [
     reports.length > 1 && card("Report", labelled("On", choice)),
     placed(project) && question(project, "value", "Any place and time",
-      [where, inTime(project) && labelled("Time, or none for the average", input("time", "datetime-local"))], now),
+      [where, inTime(project) && labelled("Time, in the report's zone, or none for the average", input("time", "datetime-local"))], now),
     inTime(project) && question(project, "change", "Did it change?", [
       placed(project) && hint("At the chosen place, or else over the whole map."), dates("Before"), dates("After"),
       placed(project) && element("label", { className: "tick" }, input("rest", "checkbox"), "Take off the change elsewhere"),
@@ -115,7 +115,7 @@ export function showDownloads(project) {
   const rows = Object.keys(downloads).filter((name) => !stale(name)).sort((a, b) => order(a) - order(b)).map((name) =>
     element("li", {}, element("a", { href: `${fileAddress(project, name)}?download`, download: name }, name), element("span", { className: "hint" }, Object.hasOwn(FILES, name) && FILES[name])));
   return [card("Download",
-    element("div", { className: "fields" },
+    element("div", { className: "actions" },
       button("Make the public page", () => start(project, "publish"), { id: "publish", className: "main" }),
       placed(project) && button("Make more GIS files", () => start(project, "export"), { id: "export" })),
     element("ul", { id: "downloads", className: "list" }, ...rows),

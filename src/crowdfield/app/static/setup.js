@@ -23,7 +23,9 @@ const LISTS = ["missing", "labels"]; // typed with commas
 
 function controlsFor(project, found) {
   const { choices } = project;
-  const set = (name, value) => call("PUT", `${project.address}/choices`, { ...choices, [name]: value }).then(project.reload);
+  const set = (name, value, more) => call("PUT", `${project.address}/choices`, { ...choices, [name]: value, ...more }).then(project.reload);
+  // A named limit needs a unit. The usual one is filled in, where it can be seen and changed.
+  const setLimit = (limit) => set("above", limit, limit && !choices.unit && !found.roles?.unit && { unit: "µg/m³" });
   const named = (found.settings ?? []).filter((name) => name in { ...COLUMNS, ...RARE_COLUMNS, ...MENUS, ...TEXTS, ...RARE_TEXTS, timezone: 1 });
 
   function field(name, text, control) {
@@ -62,7 +64,7 @@ function controlsFor(project, found) {
     ...Object.entries(COLUMNS).flatMap(column),
     menu("timezone", "Time zone", zones),
     ...Object.entries(TEXTS).map(typed),
-    !rated && menu("above", "Limit to compare with", [["None", undefined], ...Object.entries(LIMITS)]),
+    !rated && menu("above", "Limit to compare with", [["None", undefined], ...Object.entries(LIMITS)], choices.above, setLimit),
   ];
   const rare = [
     ...Object.entries(RARE_COLUMNS).flatMap(column),
@@ -95,10 +97,12 @@ function placesOnMap({ bounds: [west, south, east, north], aspect, places, lines
   const [width, height] = [480, 300];
   const scale = Math.min(width / (east - west), height / ((north - south) * aspect));
   const at = ([x, y]) => [width / 2 + (x - (west + east) / 2) * scale, height / 2 - (y - (south + north) / 2) * scale * aspect];
+  const overlap = ([x, y], [u, v]) => Math.abs(x - u) < 90 && Math.abs(y - v) < 14;
+  const isClear = (town, k) => !towns.slice(0, k).some((other) => overlap(at(town.slice(1)), at(other.slice(1))));
   const picture = shape("svg", { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": "Map of the places" },
     ...lines.map((line) => shape("polyline", { points: line.map(at).join(" ") })),
     ...places.map(at).map(([cx, cy]) => shape("circle", { cx, cy, r: 3 })),
-    ...towns.map(([name, ...place]) => shape("text", { x: at(place)[0], y: at(place)[1] }, name)));
+    ...towns.filter(isClear).map(([name, ...place]) => shape("text", { x: at(place)[0], y: at(place)[1] }, name)));
   return element("figure", {}, picture, element("figcaption", {}, `Their middle is ${middle}. If that is wrong, check the longitude and the latitude.`));
 }
 

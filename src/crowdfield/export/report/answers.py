@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 Describe: TypeAlias = Callable[[float, float], str]  # words for a place on the main map
 
 _SETTLED = 0.8  # the chance of an item's class
+_KNOWN = 1e-3  # of the items' range: the widest interval of a gold item
 _MOST_NAMED = 3
 _SPANS = {"1 min": "minute", "1 h": "hour", "1 d": "day", "7 d": "week", "1 month": "month"}
 # The chance from which each of these words is used.
@@ -195,7 +196,7 @@ def ends_of_ranking(items: pd.DataFrame, unit: str) -> list[Answer]:
         row = items.iloc[position]
         score, lower, upper = (f"{row[name]:,.{digits}f}" for name in ("mean", "lower", "upper"))
         known = f"Allowing for who rated it, its score is very likely between {lower} and {upper}"
-        if lower == upper:
+        if row["upper"] - row["lower"] <= _KNOWN * np.ptp(mean):
             known = f"Its score is known to be {score}"
         rivals = ((items["lower"] <= row["upper"]) & (row["lower"] <= items["upper"])).sum() - 1
         text = (

@@ -81,7 +81,11 @@ def overview(
     high = peaks.high_points(output, rows, starts)
     table = peaks.peaks(output, rows, high, question.above)
     close_ups = peaks.close_ups(output, table, grid, question) if grid and mappable else {}
-    step = _step(output) if clock else None
+    step = None
+    if clock is not None:
+        seconds = _seconds_per_value(output)
+        step = duration(seconds)
+        table["until"] = pd.to_datetime(table["until"]) - pd.Timedelta(seconds=clock.step - seconds)
     doubted = peaks.unconfirmed(output, rows, table)
     found = replace(found, peaks=Peaks(table, step, close_ups, doubted))
     if periods is None or clock is None:
@@ -111,11 +115,11 @@ def overview(
     return found
 
 
-def _step(output: Output) -> str:
+def _seconds_per_value(output: Output) -> float:
     """What one value stands for. Readings that are days apart may each stand for an hour."""
     step = clock_of(output.result).step
     whole = np.median(step_coverage(output)) >= LEAST_COVERED
-    return duration(step if whole else reading_length(output))
+    return step if whole else reading_length(output)
 
 
 def _steps(output: Output, main: xr.Dataset | None) -> Floats:

@@ -15,8 +15,8 @@ from scipy.spatial import KDTree
 
 from crowdfield.arrays import Floats
 from crowdfield.inference.output import Output
+from crowdfield.observers.interface import DISCOUNTED
 from crowdfield.queries import estimates
-from crowdfield.queries.discounts import DISCOUNTED
 from crowdfield.queries.events import local_events
 from crowdfield.queries.geometry.terrain import Ground
 from crowdfield.queries.means import localised

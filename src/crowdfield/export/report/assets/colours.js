@@ -5,8 +5,9 @@
 const channels = (hex) => [1, 3, 5].map((start) => parseInt(hex.slice(start, start + 2), 16));
 
 function inkOn(colour) {
-  const [red, green, blue] = channels(colour);
-  return 0.3 * red + 0.59 * green + 0.11 * blue > 140 ? MAP_INK : "#fff";
+  const [red, green, blue] = channels(colour).map((each) => ((each / 255 + 0.055) / 1.055) ** 2.4);
+  // At this luminance, black and white have the same contrast by WCAG's measure.
+  return 0.2126 * red + 0.7152 * green + 0.0722 * blue > 0.179 ? "#000" : "#fff";
 }
 
 // A smooth ramp. `seen` is the least and the greatest value drawn, so that the key can say if it clips.

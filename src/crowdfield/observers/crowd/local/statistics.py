@@ -7,8 +7,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from crowdfield.arrays import Flags, Floats, Ints, means
-from crowdfield.autocorrelation import effective_share
+from crowdfield.arrays import TINY, Flags, Floats, Ints, means
 from crowdfield.observers.crowd.design import Design
 from crowdfield.observers.crowd.local.residuals import CLIP, Residuals, piecewise
 from crowdfield.observers.crowd.local.state import ReadingState
@@ -17,7 +16,9 @@ from crowdfield.observers.faults import outliers
 
 _FEWEST_FOR_OUTLIERS = 5  # with fewer readings, an outlier cannot be told from a noisy observer
 _UNKNOWABLE = 1e3  # the variance of the leave-out prediction for an isolated observer
-_MOST_AUTOCORRELATION = 0.9
+_SLOWEST = 0.98  # the correlation of successive errors' slow parts
+_LEAST_INDEPENDENCE = 0.05
+_LAGS = (0, 1, 4)  # readings
 
 
 def added_by_observer(parts: Sequence[Floats], members: Sequence[Ints]) -> Floats:
@@ -70,7 +71,7 @@ class Statistics(_Sums):
     stated_precision: Floats  # the sum of (relative stated variance) / v
     precision: Floats  # the sum of 1 / v
     score_histogram: Floats  # of the squared standard scores, in the bins of `outliers`
-    lagged: Floats  # the sum of the products of successive scores, and that of their squares
+    lagged: Floats  # the sum of the products of an observer's scores, at each of `_LAGS`
     contrasts: Floats  # the Gram matrix of the conditions' contrasts, and then the residual
 
     @property
@@ -80,9 +81,13 @@ class Statistics(_Sums):
 
     @property
     def independence(self) -> float:
-        """The effective share of readings whose errors are AR(1)."""
-        products, squares = self.lagged
-        return effective_share(products / (squares + 1e-12), _MOST_AUTOCORRELATION)
+        """The effective share of readings whose errors are noise plus a slow AR(1) part.
+
+        At the lag k their correlation is c r^k, whose sum over all lags is 1 + 2 c r / (1 - r).
+        """
+        first, later = np.clip(self.lagged[1:] / (self.lagged[0] + TINY), 0, _SLOWEST)
+        fading = np.clip((later / (first + TINY)) ** (1 / (_LAGS[2] - 1)), first, _SLOWEST)
+        return max(float(1 / (1 + 2 * first / (1 - fading))), _LEAST_INDEPENDENCE)
 
     def reading_worth(self, observers: slice = slice(None)) -> Floats:
         """`independence` for each observer. A whole record is worth at least one reading."""
@@ -165,7 +170,7 @@ def _weights_and_statistics(
         stated_precision=state.total(state.relative_stated / variance),
         precision=state.total(1 / variance),
         score_histogram=outliers.histogram(bins, state.counted(informative * may_be_outlier)),
-        lagged=_lagged(state, residuals.residual, precision) if serial else np.zeros(2),
+        lagged=_lagged(state, residuals.residual, precision) if serial else np.zeros(len(_LAGS)),
         contrasts=contrasts * precision @ contrasts.T,
     )
 
@@ -224,13 +229,16 @@ def _products(state: ReadingState, columns: list[Floats], weight: Floats) -> Flo
 
 
 def _lagged(state: ReadingState, residual: Floats, precision: Floats) -> Floats:
-    """The numerator and the denominator of the standard scores' autocorrelation at lag one."""
+    """The sums of the products of standard scores that lie each of `_LAGS` apart."""
     data = state.data
     score = (residual - state.each(data.mean(residual, precision))) * np.sqrt(precision)
-    # Taking out an observer's mean lowers the autocorrelation by 1 / (count - 1). Put that back.
-    earlier = score[:-1] + score[1:] / state.each(np.maximum(data.counts - 1, 1))[1:]
-    later = score[1:] * (data.observer[1:] == data.observer[:-1])
-    return np.array([later @ earlier, later @ score[1:]])
+    # Taking out an observer's mean lowers each autocorrelation by 1 / (count - 1). Put that back.
+    lowered = score / state.each(np.maximum(data.counts - 1, 1))
+    sums = [score @ score]
+    for lag in _LAGS[1:]:
+        later = score[lag:] * (data.observer[lag:] == data.observer[:-lag])
+        sums.append(later @ (score[:-lag] + lowered[lag:]))
+    return np.array(sums)
 
 
 def _about_episodes(state: ReadingState, residual: Floats) -> Floats:
