@@ -125,3 +125,14 @@ def unrated_movies(seed: int) -> Problems:
     readings = read("movies/responses.csv").merge(features, on="item")
     task = Task(readings, {"item": "item", "features": names}, test[names])
     yield task, Key(test["truth"].to_numpy())
+
+
+def release(seed: int) -> Problems:
+    """SIC2004's simulated emergency. The focus is on the stations above 300 nSv/h."""
+    table = read("sic2004/joker_SIMULATED_release.csv")
+    given = table.pop("split") == "train"
+    place = {"x": "x", "y": "y"}
+    table = table.assign(x=table["x_m"], y=table["y_m"])[["observer", *place, "value"]]
+    truth = table.loc[~given, "value"].to_numpy()
+    task = Task(table[given], place, table.loc[~given, list(place)], positive=True)
+    yield task, Key(truth, focus=truth > 300)

@@ -86,6 +86,35 @@ def grades():
     return table.assign(score=table["score"].round().clip(3, 7)), gold
 
 
+def hollow():
+    """A sound sensor in a hollow that is cold every night."""
+    table = crowds.network(sensors=14, hours=72)[0]
+    night = table["time"].dt.hour < 6
+    return table.assign(value=table["value"] - 4 * (night & (table["sensor"] == 5)))
+
+
+def judgements():
+    """The name and the table of a fit to comparisons, and of one to classes."""
+    table = crowds.ratings(items=12, raters=5)[0]
+    two = table.merge(table, on="rater", suffixes=("_a", "_b")).query("item_a < item_b")
+    two["winner"] = np.where(two["score_a"] > two["score_b"], "a", "b")
+    yield "pairs", two[["rater", "item_a", "item_b", "winner"]]
+    kinds = pd.cut(table["score"], 3, labels=["oak", "ash", "elm"]).astype(str)
+    yield "classes", table[["item", "rater"]].assign(score=kinds)
+
+
+def judged(fit):
+    """What a fit to comparisons or classes gives. The intervals of ranks rest on draws."""
+    found = {
+        "observers": fit.observers,
+        "items": fit.items.drop(columns=["rank_lower", "rank_upper"], errors="ignore"),
+        "predict": fit.predict(pd.DataFrame({"item": fit.items.index})),
+    }
+    with suppress(crowdfield.InputError):
+        found |= {"grades": fit.grades, "confusion": fit.confusion(1)}
+    return {name: as_json(table) for name, table in found.items()}
+
+
 def cases(folder):
     """The name, the table and the keywords of each fit."""
     series, truth = crowds.network(sensors=10, hours=24)
@@ -107,6 +136,7 @@ def cases(folder):
     yield "rescaled", smoky, {"reference": monitors, "transform": "log"}
     yield "plume", plume(), {"limits": (0, None), "transform": "linear"}
     yield "event", event(), {"transform": "linear"}
+    yield "hollow", hollow(), {"transform": "linear"}
     yield "alone", snapshot.drop(columns=["sensor", "sd"]), {"model": "gp"}
     yield "hgp", snapshot, {"sd": "sd", "model": "hgp"}
     yield "trust", snapshot, {"sd": "sd", "model": models.Trust(kernel=smooth)}
@@ -213,6 +243,11 @@ def write(folder):
         if not path.with_suffix(".derived.gz").exists():
             fit = crowdfield.load(path)
             keep(path.with_suffix(".derived.gz"), derived(fit, points_of(fit, path)))
+    for name, table in judgements():
+        if not (path := folder / f"{name}.crowdfield").exists():
+            fit = crowdfield.fit(table)
+            fit.save(path)
+            keep(path.with_suffix(".judged.gz"), judged(fit))
 
 
 if __name__ == "__main__":

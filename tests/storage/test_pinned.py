@@ -15,6 +15,7 @@ from storage import pinned
 
 import crowdfield
 from crowdfield.storage import format_1
+from crowdfield.storage.predictor import COMPONENT, CURVES, RESPONSES
 
 HERE = Path(__file__).parent
 FORMAT_1 = HERE / "format_1"
@@ -177,3 +178,19 @@ def test_the_files_hold_all_the_classes_of_format_1():
             )
     assert len(names) == 52
     assert names == set(format_1.CLASSES)
+
+
+@pytest.mark.parametrize("name", ["format_3/pairs", "format_3/classes"])
+def test_comparisons_and_classes_give_their_old_answers(name, another_model):
+    new = pinned.judged(crowdfield.load(HERE / f"{name}.crowdfield"))
+    for method, answer in pinned.kept(HERE / f"{name}.judged.gz").items():
+        assert_same(answer, new[method])
+
+
+def test_the_files_of_format_3_hold_every_kind_that_the_model_makes():
+    found = set()
+    for path in (HERE / "format_3").rglob("*.crowdfield"):
+        with zipfile.ZipFile(path) as archive:
+            found |= set(re.findall(r'"kind": "(\w+)"', archive.read("crowdfield.json").decode()))
+    kinds = {name for each in (CURVES, COMPONENT, RESPONSES) for name in each.records}
+    assert kinds - found == {"events", "calibrated", "rescaled"}  # these are retired

@@ -1,7 +1,21 @@
 """Kinds that the model no longer makes, and that no part of today's can stand for.
 
 This module is frozen, constants included, so that an old file gives its old answers.
-docs/saved-format.md has the equations.
+
+`events`: only sites at the query's step count. For the nearest, let q = distance / reach and
+a = (max(1 - q, 0) / q)^2. The weights are a / (1 + sum a). If M and S are the weighted sums of the
+excess and of its square, the mean is M and the variance is max(S - M^2, 0) / 2 + 0.04 S.
+
+`calibrated`: let s be the mean `scores` of the nearest `points`, m and v the crowd's mean and
+variance, and H(z) = (2.5 tanh(z / 2.5))^2 - 0.8. The residual is taken at (x, sqrt v, z, H(z), h).
+
+    h = (s, max(s, 0), max(s - 0.8, 0))
+    z = (m - h . offsets) / max(1 + h . gains, 0.2)
+    mean = z + curve . (1, z, H(z)) + unit * the residual's mean
+    covariance = (unit * widening)^2 * the residual's covariance
+
+`rescaled`: let G take a working value back through `source`, and forward through `target`. A mean m
+and an sd s become the mean G(m) and the variance (G(m + s) - G(m - s))^2 / 4.
 """
 
 from dataclasses import dataclass, replace
