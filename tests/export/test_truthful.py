@@ -145,3 +145,15 @@ def test_the_leaderboard_and_an_items_ratings_are_the_fits(opened):
     wanted = table.loc[table["item"] == item, "score"]
     assert sorted(map(float, given)) == pytest.approx(sorted(wanted), abs=0.006)
     assert not barriers(page)
+
+
+def test_an_outline_limits_the_answers_only_if_readings_lie_in_it(snapshot, opened):
+    def highest(outline):
+        page = opened(snapshot.fit, outline=outline)
+        answer = page.locator(".answers article", has_text="Highest at a sensor")
+        return numbers(answer.locator("p").last.inner_text())[:2]
+
+    x, y = highest(None)
+    elsewhere = shapely.box(0, 0, 10, 10) - shapely.Point(x, y).buffer(3)
+    assert elsewhere.contains(shapely.Point(highest(elsewhere)))
+    assert highest(elsewhere.boundary) == highest(shapely.box(20, 20, 21, 21)) == [x, y]

@@ -63,7 +63,10 @@ class ByReferences(Calibration):
         return self.correction(level, self.truth.conditions(points))
 
     def changes(self) -> pd.Series:
-        """A change that most of them share is the weather's or the monitor's."""
+        """By position, when each sensor's line against its monitor changed.
+
+        A change that most of them share is the weather's or the monitor's.
+        """
         found = line_changes(self.beside)
         return found if 2 * len(found) <= self.beside["observer"].nunique() else found[:0]
 

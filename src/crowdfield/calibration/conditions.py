@@ -12,7 +12,7 @@ _SAME_STEP_FIRST = 10.0  # one step is this many times as far as the kernel's sh
 
 
 def conditions_at_sites(data: Observations, kernel: Kernel) -> Conditions:
-    """Those that vary."""
+    """The conditions that vary, in a form that can be interpolated to any point."""
     names = []
     columns = []
     seen = np.zeros(len(data.points), bool)

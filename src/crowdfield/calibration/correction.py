@@ -148,13 +148,13 @@ class Correction:
         return level + design @ self.weights[: design.shape[1]]
 
     def loadings(self, level: Floats) -> Floats:
-        """(n, p): those of its error under the usual conditions, on standard normals."""
+        """(n, p): L, where L L' is the covariance of the correction's error in usual conditions."""
         design = self.covariates.basis(self.covariates.usual(level))
         return design @ self.root[: design.shape[1]]
 
     @property
     def gain(self) -> float:
-        """The truth's rise for one of the crowd's, over one sd of the readings either way."""
+        """The slope of the truth on the crowd's level, over one sd of the readings either way."""
         low, high = self(self.covariates.centre[0] + np.array([-1.0, 1.0]))
         return float(high - low) / 2
 

@@ -80,7 +80,7 @@ class ByGold(Calibration):
         return self.moved(source.back(mean)), sd
 
     def lines(self, data: Observations, fit: CrowdFit) -> pd.DataFrame:
-        """At each rater's typical level."""
+        """Each rater's bias and gain against gold, at the level that it typically rated."""
         curve = self.curve
         table = super().lines(data, fit)
         typical = data.mean(curve.source.back(fit.loo.mean))
@@ -93,7 +93,7 @@ class ByGold(Calibration):
         return table
 
     def thresholds(self, scale: Ordinal) -> Floats:
-        """Midway between each two grades."""
+        """The cut points between grades, which lie midway on the gold items' scale."""
         between = self.transform.forward((scale.grades[1:] + scale.grades[:-1]) / 2)
         if not np.isfinite(self.transform.lower):  # gold is in another unit than the grades
             return np.sort(self.curve.at(between))

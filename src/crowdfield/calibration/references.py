@@ -101,7 +101,7 @@ def averaged(transform: Transform, of: Ints, working: Floats) -> Floats:
 
 
 def _with_features(reference: pd.DataFrame, data: Observations) -> pd.DataFrame:
-    """Gold items need no features of their own: those of rated items are known."""
+    """Give gold items the features that they were rated with."""
     space = data.space
     missing = [name for name in space.feature_names if name not in reference]
     if not missing:

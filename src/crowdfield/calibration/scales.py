@@ -34,7 +34,10 @@ class Calibration:
 
     @classmethod
     def none(cls, data: Observations, fit: CrowdFit) -> "Calibration":
-        """Its transform's ceiling is at the largest believed value, and not at an outlier."""
+        """The calibration of a fit with no references.
+
+        Its transform's ceiling is at the largest believed value, and not at an outlier.
+        """
         believed = fit.corrected[fit.weight > _BELIEVED]
         top = np.nanmax(np.r_[believed, fit.loo.mean, np.median(data.y)])
         return Calibration(

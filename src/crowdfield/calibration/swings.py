@@ -1,4 +1,8 @@
-"""The quick changes in the crowd's common level, which are often less real than the slow ones."""
+"""High-pass filters of the crowd's level in time, as regressors for the calibration.
+
+Cheap sensors all respond to damp and heat, so their common level swings by the hour in ways that
+monitors do not. The regression learns what share of each swing to take away.
+"""
 
 import numpy as np
 

@@ -148,7 +148,10 @@ def _most_probable(
     steps: Floats,
     crowd: Posterior,
 ) -> Timing:
-    """The first candidate is the stamps as they stand. Each other is compared with it."""
+    """The timing with the greatest evidence.
+
+    The first candidate is the stamps as they stand. Each other is compared with it.
+    """
     level = _levels(list(candidates), rows, data, steps, crowd)
     truth = data.transform.forward(rows["value"].to_numpy())
     scores = []

@@ -118,7 +118,7 @@ def _in_episode(record: Record, explanations: Iterable[Explanation]) -> Cause | 
 
 
 def _frozen(record: Record) -> Cause | None:
-    """Pegged at the top of its range, or else dead. It may flicker a little in either case."""
+    """The cause of a record that hardly moves: pegged at the top of its range, or else dead."""
     if record.episode is None:
         return None
     values = record.value[record.episode]

@@ -53,7 +53,9 @@ def diagnose(
     retired: Flags,
     changes: pd.Series,
 ) -> Diagnosis:
-    """`used` is the table that `data` came from. Both may be a sample of the readings.
+    """Each observer's verdict, cause, status and episodes.
+
+    `used` is the table that `data` came from. Both may be a sample of the readings.
 
     `changes` is `Calibration.changes`.
     """

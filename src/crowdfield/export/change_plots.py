@@ -7,7 +7,6 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PatchCollection
 from matplotlib.patches import Circle, Patch, Wedge
 from matplotlib.transforms import Affine2D
-from scipy.spatial import KDTree
 
 from crowdfield.arrays import TINY, Floats
 from crowdfield.errors import InputError
@@ -18,6 +17,7 @@ from crowdfield.export.plots import MOST_NAMED, heading, legend, scale_bar
 from crowdfield.figures import figure
 from crowdfield.queries.changes.wind import SPEEDS
 from crowdfield.queries.geometry import geography
+from crowdfield.queries.geometry.geography import usual_gap
 from crowdfield.queries.geometry.grids import Grid
 
 _FEW_STEPS = 5  # a class of wind with fewer is drawn pale
@@ -116,8 +116,8 @@ def draw_bearings(
     excess = excess.sub(excess.median(axis=1), axis=0).clip(lower=0)
     west, south, east, north = grid.bounds
     aspect = geography.aspect(grid.crs, grid.middle[1])
-    even = places / [aspect, 1]
-    gap = np.median(KDTree(even).query(even, [2])[0])
+    even = places / np.array([aspect, 1.0])
+    gap = usual_gap(even)
     side = max(north - south, (east - west) / aspect)
     reach = float(side * np.clip(2 * gap / side, *_PETAL))
     longest = excess.max(axis=None) + TINY

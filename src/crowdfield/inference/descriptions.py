@@ -117,7 +117,7 @@ def _gold_lines(calibration: ByGold, data: Observations) -> dict[str, str]:
 
 def _calibration_line(of_crowd: Floats, corrected: Floats) -> str:
     pairs = zip(of_crowd, corrected, strict=True)
-    return "; ".join(f"the crowd's {figure(a)} is {figure(b)}" for a, b in pairs)
+    return "corrects " + ", ".join(f"{figure(a)} to {figure(b)}" for a, b in pairs)
 
 
 def _correction_lines(calibration: ByReferences, data: Observations) -> dict[str, str]:
@@ -131,8 +131,8 @@ def _correction_lines(calibration: ByReferences, data: Observations) -> dict[str
         covariates[:, k] = correction.covariates.well_seen[:, k]
         low, high = back(correction(covariates[:, 0], covariates[:, 1:]))
         lines[f"effect of {name} against the references"] = (
-            f"the crowd's {figure(back(levels)[1])} is {figure(low)} at {name} "
-            f"{figure(covariates[0, k])}, and {figure(high)} at {figure(covariates[1, k])}"
+            f"corrects {figure(back(levels)[1])} to {figure(low)} at {name} "
+            f"{figure(covariates[0, k])}, and to {figure(high)} at {figure(covariates[1, k])}"
         )
     return lines
 

@@ -23,7 +23,10 @@ _PLACE = ["place 0", "place 1", "place 2"]  # the columns of a bump's centre, as
 def doubts_of(
     data: Observations, fit: CrowdFit, calibration: Calibration, shared: Tolerance, heavy: bool
 ) -> tuple[Doubts, pd.DataFrame | None]:
-    """Also gives `Result.unconfirmed`. `heavy` is whether the model allows for heavy tails."""
+    """What the posterior leaves out: the shared error, heavy tails and unconfirmed peaks.
+
+    Also gives `Result.unconfirmed`. `heavy` is whether the model allows for heavy tails.
+    """
     space = data.space
     parts = []
     unconfirmed = None
@@ -38,7 +41,7 @@ def doubts_of(
 
 
 def _surprises(found: pd.DataFrame, data: Observations, calibration: Calibration) -> pd.DataFrame:
-    """With each one's `usual` value and its `height` above that, in the user's units."""
+    """The fit's surprises, with each one's `usual` value and `height` in the user's units."""
     points = found.filter(like="point ").to_numpy()
     level = found["level"].to_numpy()
     usual, seen = (
@@ -63,7 +66,10 @@ def _extent(points: Floats, space: Space, lasts: np.ndarray | bool) -> pd.DataFr
 
 
 def _other_answers(surprises: pd.DataFrame, space: Space) -> pd.DataFrame:
-    """The posterior holds the likelier answer. Where that is a peak, the bump takes it away."""
+    """A bump for the less likely explanation of each surprise.
+
+    The posterior holds the likelier answer. Where that is a peak, the bump takes it away.
+    """
     held = surprises["chance"] > 0.5
     other = surprises.assign(
         height=surprises["height"].mask(held, -surprises["height"]),

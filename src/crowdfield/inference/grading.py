@@ -15,7 +15,9 @@ _TRUSTS = np.linspace(0, 0.7, 8)
 
 
 def grading_of(data: Observations, values: Floats, fit: CrowdFit, thresholds: Floats) -> Grading:
-    """The two are mixed in the shares that best predict left-out ratings, which is stacking.
+    """Mix the ordinal model's chances with those from the raters' confusions, by stacking.
+
+    The shares are those that best predict left-out ratings.
 
     The second model wins where raters do not share a scale. `values` are the ratings as given.
     """

@@ -56,7 +56,10 @@ def _changes(data: Observations, values: Floats) -> Floats:
 
 
 def _are_angles(data: Observations) -> bool:
-    """Angles pile up on both sides of north, or cross it more often than they swing half round."""
+    """Whether the values look like compass angles.
+
+    Angles pile up on both sides of north, or cross it more often than they swing half round.
+    """
     turns = data.transform.unbounded(data.y) / _FULL_TURN
     if not (-1e-6 < turns.min() < 0.1 and 0.9 < turns.max() < 1 + 1e-6):
         return False
@@ -79,7 +82,10 @@ def _running_total(data: Observations) -> str | None:
 
 
 def _out_of_range(data: Observations, fit: CrowdFit) -> str | None:
-    """Judged on the crowd's own scale, since a reference may rightly move it anywhere."""
+    """Check whether the estimates lie far outside the range of the readings.
+
+    Judged on the crowd's own scale, since a reference may rightly move it anywhere.
+    """
     points = data.points[spaced(len(data.points), _POINTS_TRIED)]
     estimates = data.transform.back(fit.posterior.predict(points)[0])
     low, high = data.transform.unbounded(np.array([data.y.min(), data.y.max()]))
@@ -94,7 +100,10 @@ def _out_of_range(data: Observations, fit: CrowdFit) -> str | None:
 
 
 def _worse_than_inverse_distance(data: Observations, predicted: Floats, sound: Flags) -> str | None:
-    """Both predict each sound observer from the others, at the same step."""
+    """Check whether inverse distance predicts sound observers clearly better than the fit.
+
+    Both predict each sound observer from the others, at the same step.
+    """
     space = data.space
     if not space.place or sound.sum() < _FEWEST_OBSERVERS:
         return None

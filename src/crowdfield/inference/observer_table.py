@@ -53,7 +53,7 @@ def observer_table(
     roles: Roles,
     unconfirmed: pd.DataFrame | None,
 ) -> pd.DataFrame:
-    """`used` is the table that `data` came from."""
+    """`Fit.observers`. `used` is the table that `data` came from."""
     doubted = (
         []
         if unconfirmed is None

@@ -51,7 +51,10 @@ def shared_error_named(given: Any) -> Tolerance | None:
 def shared_error(
     sample: pd.DataFrame, roles: Roles, networks: set[str], settings: Settings, corrected: bool
 ) -> SharedError:
-    """For a fit with no reference. `corrected` is whether `with_epa_correction` changed it."""
+    """The error that all observers are assumed to share.
+
+    For a fit with no reference. `corrected` is whether `with_epa_correction` changed it.
+    """
     notes = []
     sd = settings.shared_error
     if sd is None and corrected:

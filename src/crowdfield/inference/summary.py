@@ -129,7 +129,10 @@ def _unmatched(count: int) -> list[str]:
 
 
 def _unknown_names(data: Observations, settings: Settings) -> list[str]:
-    """A mistyped id would otherwise change nothing, without a word."""
+    """Warn of ids in `retired` or `believe` that no observer has.
+
+    A mistyped id would otherwise change nothing, without a word.
+    """
     notes = []
     for kind, names in (("retired", settings.retired), ("believed", settings.believe)):
         ids = known_as(names, data.ids)

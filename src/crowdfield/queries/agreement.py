@@ -17,7 +17,10 @@ _MARGINS = 4  # how many margins of error are listed
 
 
 def agreement(used: pd.DataFrame) -> dict[str, Any] | None:
-    """None unless two items have several raters each, and the scores vary."""
+    """The raters' agreement, as the summary gives it.
+
+    None unless two items have several raters each, and the scores vary.
+    """
     scores = used.groupby(["item", "observer"], observed=True)["value"].mean()
     scores = scores[scores.groupby("item", observed=True).transform("size") > 1]
     item, items = pd.factorize(scores.index.codes[0])

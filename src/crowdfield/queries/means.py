@@ -61,7 +61,10 @@ class _Marginals(NamedTuple):
 
 
 def block_means(result: Result, blocks: Blocks) -> Quantiles:
-    """Exact if the blocks have few points in all. If not, they should be of one kind."""
+    """The distribution of the truth's mean over each block.
+
+    Exact if the blocks have few points in all. If not, they should be of one kind.
+    """
     if blocks.sizes.sum() <= _MOST_EXACT_POINTS:
         return exact_means(result, blocks)
     return anchored_means(result, blocks, blocks)
@@ -116,14 +119,15 @@ def anchored_means(result: Result, blocks: Blocks, sample: Blocks) -> Quantiles:
 
 
 def in_user_units(result: Result, points: Floats, weights: Weights) -> Weights:
-    """v: the weights under which the posterior's covariance is that of w'y."""
+    """Weights v for which v' Cov[z] v is the variance of a mean w'y in the user's units."""
     return _marginals(result, points, weights)[1]
 
 
 def localised(result: Result, roughly: bool = False) -> Result:
     """Nearly the same result, in which each point consults only the sites near it.
 
-    `roughly`, what changes with time consults fewer still. Its errors differ from step to step.
+    With `roughly`, the components that change with time use even fewer neighbours. That suits
+    means over many steps, in which the error of doing so averages out.
     """
     posterior = result.posterior
     cheaper = posterior.rough(result.space.time) if roughly else posterior.local()
@@ -239,7 +243,7 @@ def _distribution(
         return sum(map(np.multiply, mass, values), np.zeros(len(centre)))
 
     def independent_share(sds: Floats) -> Floats:
-        """What r would be if points with these sds erred independently."""
+        """The share of the points' variance that a mean would keep if they erred independently."""
         return (runs.total(sds**2) + TINY) / (runs.total(sds) ** 2 + TINY)
 
     def swing(centre: Floats) -> Floats:

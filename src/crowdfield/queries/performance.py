@@ -99,7 +99,10 @@ def period_means(output: Output, every: Any) -> pd.DataFrame:
 def performance(
     output: Output, every: Any, pollutant: str | None, unit: str | None
 ) -> pd.DataFrame:
-    """The targets are judged only on a monitor's means of their own period, and in their unit."""
+    """`Fit.performance`: each sensor against the monitor beside it.
+
+    The targets are judged only on a monitor's means of their own period, and in their unit.
+    """
     targets = _targets_in(output.roles.value) if pollutant is None else targets_named(pollutant)
     if targets and unit is not None:
         targets = targets.in_unit(unit)
@@ -194,7 +197,10 @@ def _precision(means: pd.DataFrame) -> dict[str, float]:
 
 
 def _met(table: pd.DataFrame, targets: Targets) -> pd.DataFrame:
-    """Precision is not held against a sensor that has no peers."""
+    """Which of the targets are met.
+
+    Precision is not held against a sensor that has no peers.
+    """
     imprecise = (table["precision_sd"] > targets.sd) & ~(table["precision_cv"] <= targets.cv)
     return pd.DataFrame(
         {

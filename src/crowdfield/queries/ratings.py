@@ -56,7 +56,7 @@ def items(output: Output, rng: np.random.Generator | None = None) -> pd.DataFram
 def _ranks(
     result: Result, points: Floats, found: dict[str, Floats], rng: np.random.Generator
 ) -> dict[str, Any]:
-    """1 is the greatest."""
+    """The items' ranks and their intervals, where 1 is the greatest."""
     rank = np.argsort(np.argsort(-found["mean"], kind="stable")) + 1
     if len(points) <= _MOST_RANKED_JOINTLY:
         drawn = -estimates.draws(result, points, _RANK_DRAWS, rng)
@@ -73,7 +73,7 @@ def _ranks(
 
 
 def _plain_means(item: np.ndarray, values: Floats) -> dict[str, Floats]:
-    """With Student's interval. In comparisons a win counts 1, and a tie 0.5."""
+    """Each item's plain mean rating, with Student's interval. A win counts 1, and a tie 0.5."""
     mean = means(item, values)
     freedom = np.where(np.bincount(item) > 1, np.bincount(item) - 1, np.nan)
     reach = special.stdtrit(freedom, 0.975) * np.sqrt(

@@ -60,7 +60,7 @@ def series(
 
 
 def _sentence(table: pd.DataFrame, noun: str, question: Question, label: Label) -> str:
-    """On the highest of the periods that are complete enough."""
+    """A sentence on the highest of the periods that are complete enough."""
     if not len(table):
         return f"No {noun} has readings in {question.least_covered:.0%} of its time."
     highest = int(np.argmax(table["mean"]))

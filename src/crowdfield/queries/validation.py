@@ -35,7 +35,7 @@ _DRAWS = 400  # of each prediction, for its CRPS and its interval
 
 @dataclass(frozen=True)
 class CrossValidation:
-    """For one output."""
+    """Fits one output without each fold in turn, and scores the model beside its baselines."""
 
     readings: Readings
     reference: Readings | None
@@ -179,7 +179,10 @@ class CrossValidation:
 
 
 def usual_baselines(readings: Readings, recipe: Recipe) -> list[str]:
-    """The papers' models pool all times, so a series is compared with methods that do not."""
+    """The methods to compare with by default.
+
+    The papers' models pool all times, so a series is compared with methods that do not.
+    """
     space = lay_out(InMemory(readings), recipe.settings)
     return [INVERSE_DISTANCE, KRIGING] if space.place and space.time else ["gp", "trust"]
 

@@ -20,7 +20,6 @@ DAY = pd.Timedelta(days=1)
 _SPAN = 14 * DAY  # of hourly means in one request: the least that any account of PurpleAir allows
 _LATE = 7 * DAY  # for so long, an empty reply may mean that the readings have not arrived
 _FORMAT = 1
-_KM_PER_DEGREE = 111.2
 
 
 @dataclass
@@ -103,7 +102,9 @@ def locate(place: Any, radius: float) -> tuple[str, list[float], str]:
             "'Bern, CH', or a box as west,south,east,north."
         )
     town = max(named, key=lambda town: town["population"])
-    up = radius / _KM_PER_DEGREE
+    from crowdfield.queries.geometry.geography import METRES_PER_DEGREE  # pyproj is slow to import
+
+    up = 1000 * radius / METRES_PER_DEGREE
     across = up / math.cos(math.radians(town["latitude"]))
     lon, lat = town["longitude"], town["latitude"]
     box = [round(edge, 4) for edge in (lon - across, lat - up, lon + across, lat + up)]

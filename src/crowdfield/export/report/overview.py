@@ -62,7 +62,7 @@ def overview(
     `mappable` is whether the truth can be had anywhere, and not only at the readings' places.
     """
     crs = output.roles.crs or ""
-    study = Study(outline if output.roles.place else None, crs)
+    study = Study(outline if output.roles.place else None, output.readings.used, crs)
     main = None if main is None else study.of(north_up(main))
     grid = None if main is None else replace(Grid.of(main), data_crs=crs)
     limit = Limit.of(main)
@@ -149,7 +149,6 @@ def _rows(output: Output, grid: Grid | None, study: Study) -> pd.DataFrame:
         rows = rows[np.isin(np.floor(rows["step"]), np.floor(output.result.steps))]
     if grid is not None:
         rows = rows[grid.covers(*grid.locate(rows["x"], rows["y"], grid.data_crs))]
-        study.check(rows["x"].to_numpy(), rows["y"].to_numpy(), grid.data_crs)
         rows = rows[study.holds(rows["x"].to_numpy(), rows["y"].to_numpy(), grid.data_crs)]
     return rows
 

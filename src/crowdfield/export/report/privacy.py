@@ -1,11 +1,11 @@
 """What an anonymous report may show: a list of the summary's parts, and coarse squares."""
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from crowdfield.arrays import Floats
 from crowdfield.export.findings import Summary
 from crowdfield.queries.geometry import geography
+from crowdfield.queries.geometry.geography import usual_gap
 from crowdfield.queries.geometry.grids import Grid
 
 _SMALLEST_SQUARE_METRES = 500.0
@@ -46,8 +46,8 @@ def squares(grid: Grid, places: Floats) -> Grid:
 
 def _by_gaps(places: Floats, longest: float) -> float:
     distinct = np.unique(places, axis=0)
-    gap = np.median(KDTree(distinct).query(distinct, [2])[0])
-    return geography.round_length(min(_SMALLEST_SQUARE_GAPS * float(gap), longest))
+    gap = usual_gap(distinct)
+    return geography.round_length(min(_SMALLEST_SQUARE_GAPS * gap, longest))
 
 
 def centres(x: Floats, y: Floats, lattice: Grid) -> tuple[Floats, Floats]:

@@ -3,26 +3,30 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import shapely
 import xarray as xr
 
 from crowdfield.arrays import Flags, Floats
-from crowdfield.errors import InputError
 from crowdfield.queries.geometry import geography
 from crowdfield.queries.geometry.areas import read_areas
 from crowdfield.queries.geometry.grids import Grid
 
 
 class Study:
-    """The inside of the outline's polygons, or everywhere if it has none."""
+    """The inside of the outline's polygons, or everywhere if no reading lies in any.
 
-    def __init__(self, outline: Any, data_crs: str) -> None:
+    An outline with none may be a lake or a works, which is there only to be drawn.
+    """
+
+    def __init__(self, outline: Any, used: pd.DataFrame, data_crs: str) -> None:
         self._shape = None
         if outline is not None:
             shapes, self._crs = read_areas(outline, data_crs)
             areas = shapely.make_valid(shapes.to_numpy())
-            areas = areas[shapely.area(areas) > 0]
-            self._shape = shapely.union_all(areas) if len(areas) else None
+            self._shape = shapely.union_all(areas[shapely.area(areas) > 0])
+            if not self.holds(used["x"].to_numpy(), used["y"].to_numpy(), data_crs).any():
+                self._shape = None
 
     def holds(self, x: Floats, y: Floats, crs: str) -> Flags:
         if self._shape is None:
@@ -33,12 +37,6 @@ class Study:
         """The map, blank outside."""
         grid = Grid.of(dataset)
         return _blanked(dataset, self.holds(*grid.centres(), grid.crs).reshape(grid.shape))
-
-    def check(self, x: Floats, y: Floats, crs: str) -> None:
-        if len(x) and not self.holds(x, y, crs).any():
-            raise InputError(
-                "No reading lies inside the outline. Check its coordinates, or leave it out."
-            )
 
 
 def where_measured(dataset: xr.Dataset, x: Floats, y: Floats) -> xr.Dataset:

@@ -25,7 +25,10 @@ _HANDLING = {
 def observer_errors(
     assessment: Assessment, evidence: FaultEvidence, materiality: Materiality
 ) -> ObserverErrors:
-    """Offset and gain are against the truth. Trust and reasons are against the observer's make."""
+    """Each observer's bias, gain, noise, trust and usefulness, with sentences on its faults.
+
+    Offset and gain are against the truth. Trust and reasons are against the observer's make.
+    """
     totals = assessment.totals
     parameters = assessment.parameters
     observers = parameters.observers
@@ -138,20 +141,24 @@ def _unsteady_explanations(
 
 
 def _default_tolerance(assessment: Assessment, materiality: Materiality) -> str:
-    """In the user's units, for a typically placed observer at a typical value."""
+    """Words for the tolerance that was learned from the crowd.
+
+    In the user's units, for a typically placed observer at a typical value.
+    """
     transform = assessment.transform
     level = np.median(assessment.typical, keepdims=True)
 
     def size(variance: float) -> str:
         return figure(float(transform.slope(level)[0] * np.sqrt(variance)))
 
-    where = "" if transform.kind == "linear" else f" at {figure(transform.unbounded(level)[0])}"
+    typical = figure(transform.unbounded(level)[0])
+    where = "" if transform.kind == "linear" else f" in a reading of {typical}"
     if not materiality.learns:
         return f"{size(assessment.parameters.hyper.main_noise)}{where}, a sound observer's noise"
     sound = float(np.median(materiality.sound_variance))
     return (
-        f"{size(sound * materiality.null.limit)}{where}, or "
-        f"{size(sound * materiality.varying_null.limit)} if the error varies; chosen from the data"
+        f"an error of {size(sound * materiality.null.limit)}{where}, or a scatter of "
+        f"{size(sound * materiality.varying_null.limit)}; chosen from the data"
     )
 
 

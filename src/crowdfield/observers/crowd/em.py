@@ -111,7 +111,7 @@ class SolveField:
 
 
 def recentre(tiles: Tiles, state: GlobalState) -> GlobalState:
-    """Follow the field, which was solved on the main group's scale."""
+    """Restate the observers' coefficients against the main group's, which set the field's scale."""
     return replace(state, parameters=state.parameters.recentred())
 
 
@@ -148,7 +148,10 @@ def recruit_to_rings(tiles: Tiles, state: GlobalState) -> GlobalState:
 
 
 def detect_lasting_events(tiles: Tiles, state: GlobalState) -> GlobalState:
-    """If there are any, the observers are fitted again, so that the witnesses are cleared."""
+    """Find the events that last a whole record, such as a hot spot.
+
+    If there are any, the observers are fitted again, so that the witnesses are cleared.
+    """
     passing, total = zip(*tiles.update(_lasting_events, state.arguments(tiles)), strict=True)
     state = replace(state, witnesses=sum(total))
     if sum(total) == sum(passing):

@@ -109,7 +109,7 @@ class CrowdEstimator:
         )
 
     def _resume(self, memory: dict[str, Any]) -> bool:
-        """The first iteration of an update. It is enough if the new readings are few and usual."""
+        """Run an update's first iteration. It is enough if the new readings are few and usual."""
         corrections = memory["corrections"]
         parameters = warm_start.parameters(memory, self.data, self.state.spec.design)
         state = replace(self.state, parameters=_believing(parameters, self.data))

@@ -108,7 +108,9 @@ def _shape_sizes(assessment: Assessment) -> tuple[dict[str, Floats], Floats]:
 
 
 def _has_taste(slope: Floats, assessment: Assessment) -> Flags:
-    """A panel is too small to show how far sound raters differ, so each is set against the median.
+    """Which raters' errors follow a condition, such as an answer's length.
+
+    A panel is too small to show how far sound raters differ, so each is set against the median.
 
     `slope` is on a condition's standard score. A taste for length, or for one's own work, matters
     even where it is less than the noise.

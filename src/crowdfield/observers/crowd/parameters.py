@@ -151,7 +151,7 @@ class ObserverPosterior:
 
     @property
     def original(self) -> Flags:
-        """All but the later of near copies, whose agreement is no consensus."""
+        """Which observers are no copy of an earlier one. Copies' agreement is no consensus."""
         return (self.voice > 0.5) | (self.source == np.arange(len(self.source)))
 
     def of(self, members: Ints) -> "ObserverPosterior":

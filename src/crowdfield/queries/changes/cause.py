@@ -24,6 +24,7 @@ from crowdfield.queries.blocks import Blocks
 from crowdfield.queries.calendar import clock_of
 from crowdfield.queries.changes import unexplained, weather_steps
 from crowdfield.queries.geometry import regions
+from crowdfield.queries.geometry.geography import usual_gap
 from crowdfield.queries.means import localised
 from crowdfield.tables.parsing.durations import DAY
 from crowdfield.tables.weather import read_weather
@@ -105,7 +106,10 @@ class Cause:
         return list(last[spaced(len(last), _MOST_SITES), None])
 
     def _controls(self, spots: list[Floats], sites: list[Floats], steps: Floats) -> Floats:
-        """(k, steps). The rest is the median of the sites that are not a region's neighbours."""
+        """The control's estimate for each region in each step.
+
+        (k, steps). The rest is the median of the sites that are not a region's neighbours.
+        """
         shape = len(spots), len(steps)
         if not sites:
             return np.full(shape, float(self.proportional))
@@ -116,7 +120,7 @@ class Cause:
         values = values / (level + TINY) if self.proportional else values - level
         place = list(self.output.result.space.place)
         at = np.vstack(sites)[:, place]
-        gap = np.median(KDTree(at).query(at, [2])[0])
+        gap = usual_gap(at)
         away = np.array([KDTree(each[:, place]).query(at)[0] >= gap for each in spots])
         if not away.any(axis=1).all():
             raise InputError(

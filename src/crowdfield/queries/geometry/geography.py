@@ -90,3 +90,10 @@ def round_length(length: float) -> float:
     """The longest of 1, 2, 5, 10, 20... (or 0.5, 0.2...) that is no longer than `length`."""
     power = 10.0 ** math.floor(math.log10(length))
     return next((digit * power for digit in (5, 2) if digit * power <= length), power)
+
+
+def usual_gap(places: Floats) -> float:
+    """The median distance from each of some distinct places, (n, d), to its nearest neighbour."""
+    from scipy.spatial import KDTree
+
+    return float(np.median(KDTree(places).query(places, [2])[0]))

@@ -49,15 +49,18 @@ function placeSentences(report, x, y) {
 }
 
 function drawPlaceSeries(report, source, here) {
-  const x = source.times.map(stamp);
-  const area = source.layers.mean.frames.map((rows) => average(shownCells(rows)));
+  const { times } = source;
+  const words = indices(times).map((i) => `${describeTime(report, { source, time: times[i] })}<br>${plain(estimate(report, here.mean[i], here.lower?.[i], here.upper?.[i]))}`);
+  const overall = source.layers.mean.frames.map((rows) => average(shownCells(rows)));
+  const usual = Math.min(...times.slice(1).map((time, i) => time - times[i]));
+  const columns = [times.map(stamp), times, here.mean, here.lower ?? [], here.upper ?? [], overall, words];
+  const [x, customdata, y, lower, upper, area, text] = withGaps(columns, (i) => times[i] - times[i - 1] > 1.5 * usual);
   const mode = x.length < FEW_PERIODS ? "lines+markers" : "lines";
-  const text = indices(x).map((i) => `${describeTime(report, { source, time: source.times[i] })}<br>${plain(estimate(report, here.mean[i], here.lower?.[i], here.upper?.[i]))}`);
   const comparable = report.limit && [null, source.every ?? report.step].includes(report.limit.every);
   return draw("place-chart", [
-    ...(here.lower && here.upper ? [band(x, here.lower, here.upper)] : []),
+    ...(here.lower && here.upper ? [band(x, lower, upper)] : []),
     { x, y: area, mode: "lines", name: "the whole map", line: { color: GREY, width: 1.2 }, hoverinfo: "skip" },
-    { x, y: here.mean, customdata: source.times, text, mode, name: "this place", line: { color: BLUE, width: 2 }, hoverinfo: "text" },
+    { x, y, customdata, text, mode, name: "this place", line: { color: BLUE, width: 2 }, hoverinfo: "text" },
   ], { xaxis: axis("", { type: "date" }), yaxis: axis(report.unit), showlegend: true, hoverdistance: -1, shapes: comparable ? [level(report.limit.value)] : [] });
 }
 

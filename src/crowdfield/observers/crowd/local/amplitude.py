@@ -50,7 +50,9 @@ def _influence(state: ReadingState) -> Floats:
 
 
 def _squared_scores(residuals: Residuals) -> Floats:
-    """Those of the readings about their observer's offset, or for short records the offset's."""
+    """Squared standard scores of the readings' errors, less their observer's offset.
+
+    A short record has little but its offset, so that is scored instead."""
     state = residuals.state
     data = state.data
     observers = residuals.parameters.observers

@@ -100,7 +100,9 @@ def detect_lasting_events(state: ReadingState, parameters: Parameters) -> Readin
 def _with_shared_steps(
     state: ReadingState, earlier: ReadingState, parameters: Parameters
 ) -> ReadingState:
-    """Neighbours whose errors step together, as when a street is closed, may have seen it happen.
+    """Judge shifts that neighbours share as possible events.
+
+    Neighbours whose errors step together, as when a street is closed, may have seen it happen.
 
     Each observer's strongest episode counts as one error. One that nobody bears out stays a fault.
     """
@@ -151,14 +153,20 @@ def _with_shared_steps(
 
 
 def _record(parameters: Parameters) -> Floats:
-    """Low for an observer whose gain is wrong or who drifts, which no peak would explain."""
+    """A factor on the odds that each observer's surprises are real.
+
+    Low for an observer whose gain is wrong or who drifts, which no peak would explain.
+    """
     shapes = [not fault.searched for fault in parameters.design.faults]
     broken = parameters.observers.fault_probabilities[:, shapes].max(axis=1, initial=0)
     return 1 - (1 - _WHEN_BROKEN) * broken
 
 
 def _surprising(errors: _Errors, parameters: Parameters) -> Ints:
-    """Of an observer that the user believes, whatever lies outside the 95% interval."""
+    """The positions of the errors that are large enough to be judged as peak or fault.
+
+    Of an observer that the user believes, whatever lies outside the 95% interval.
+    """
     least = np.where(parameters.observers.believed[errors.observer], Z95, SURPRISING)
     return np.flatnonzero(np.abs(errors.error) > least * errors.sd)
 

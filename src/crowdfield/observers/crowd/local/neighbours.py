@@ -25,7 +25,7 @@ _ISOLATION = 20.0  # times the upper quartile of the distances to the nearest ot
 
 
 def with_neighbours(state: ReadingState, near: Ints) -> ReadingState:
-    """The state with these neighbours, (n, k), and the contrasts and isolation that they give."""
+    """Store the neighbours, (n, k), and work out `contrasts` and `isolated` from them."""
     state = replace(state, neighbours=near)
     if near.shape[1] and len(state.conditions):
         state = replace(state, contrasts=_contrasts(state, near))

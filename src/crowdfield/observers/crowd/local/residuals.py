@@ -88,7 +88,7 @@ class Residuals:
 
     @cached_property
     def variance(self) -> Floats:
-        """Of the residual, where the amplitude is one."""
+        """The residual's variance, before the local scale multiplies it."""
         return self.noise + self.loo_variance
 
     @cached_property
@@ -136,7 +136,9 @@ class Residuals:
         if state.data.space.place:  # there a record's mean error is solved for, as its bias
             lever = lever - state.each(state.data.mean(lever))
         variance += state.each(observers.gain_variance) * lever**2
-        if state.spec.short_records:  # half of a high amplitude is the field's, so smooth it less
+        # Where a snapshot is rough, the kernel understates the field's variance. Less noise has the
+        # same effect on the estimate, and the root gives half of the roughness to the field.
+        if state.spec.short_records:
             variance /= np.sqrt(np.maximum(state.amplitude, 1))
         variance *= state.each(observers.source_size) * state.redundancy
         left_out = state.stuck | state.each(observers.dropped)

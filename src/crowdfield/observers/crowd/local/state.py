@@ -152,7 +152,7 @@ class ReadingState:
         return values if self.data.counted is None else values * self.data.counted
 
     def by_worth(self, values: NDArray[Any]) -> NDArray[Any]:
-        """`counted`, with a rater's repeats as the independent ratings that they are worth."""
+        """`counted`, with a rater's repeated ratings weighted down to their effective number."""
         return self.counted(values if self.worth is None else values * self.worth)
 
     def total(self, values: Floats | Flags) -> Floats:

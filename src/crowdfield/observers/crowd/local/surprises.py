@@ -55,7 +55,10 @@ class Chances(NamedTuple):
 
 
 def chances(found: Comparisons, readings: int, groupings: list[tuple[Ints, Ints]]) -> Chances:
-    """Each grouping, such as by observer, is each surprise's group and each group's readings."""
+    """Each surprise's chance of being a real peak, with the rates of peaks and faults from EM.
+
+    Each grouping, such as by observer, is each surprise's group and each group's readings.
+    """
     score = found.error / found.sd
     length = np.bincount(found.run)[found.run]
     sees = np.exp(-((found.distance[..., None] / _WIDTHS) ** 2) / 2)  # q, (m, k, widths)

@@ -41,7 +41,10 @@ def learn_hyperparameters(
     responsibilities: Responsibilities,
     single: bool,
 ) -> Hyperparameters:
-    """`observers` and `responsibilities` are the posterior that `before` led to."""
+    """The M-step for the mixtures' weights and the noise.
+
+    `observers` and `responsibilities` are the posterior that `before` led to.
+    """
     noise_weights = _weights(responsibilities.noise_components, components.NOISE_START)
     if statistics.rows.max() < 2:  # a single reading cannot be noisy, only off
         noise_weights = np.r_[1, 1e-9 * noise_weights[components.FAULTY]]

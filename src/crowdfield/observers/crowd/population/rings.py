@@ -46,7 +46,7 @@ def with_rings(
 
 
 def recruits(state: ReadingState, parameters: Parameters) -> Ints:
-    """Each observer's group, once steady rings take in those about them who share their offset."""
+    """Each observer's group, after nearby observers with a ring's offset have joined that ring."""
     data = state.data
     observers = parameters.observers
     group = observers.group.copy()

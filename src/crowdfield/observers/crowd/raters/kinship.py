@@ -88,7 +88,7 @@ def independence(observers: ObserverPosterior, shared: Floats) -> float:
 def with_hedged_weights(
     state: ReadingState, parameters: Parameters, independence: float
 ) -> ReadingState:
-    """Draw each item's weights towards a count of voices, as far as the raters err together.
+    """Make the weights of an item's ratings more equal, the more of the panel is related.
 
     What a family shares may be an error, or something that only its members see, and the raters
     outside it may share an error too. The ratings cannot tell, so the weights are a mixture. One

@@ -77,7 +77,10 @@ SCHEDULE: em.Schedule = (
 
 
 class PanelEstimator(CrowdEstimator):
-    """An update fits the raters afresh, since new ratings may join or part families."""
+    """The crowd model's fit for raters, who have no neighbours and no time.
+
+    An update fits the raters afresh, since new ratings may join or part families.
+    """
 
     schedule = SCHEDULE
     tiles: OneTile
