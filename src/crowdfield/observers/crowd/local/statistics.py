@@ -18,7 +18,7 @@ _FEWEST_FOR_OUTLIERS = 5  # with fewer readings, an outlier cannot be told from 
 _UNKNOWABLE = 1e3  # the variance of the leave-out prediction for an isolated observer
 _SLOWEST = 0.98  # the correlation of successive errors' slow parts
 _LEAST_INDEPENDENCE = 0.05
-_LAGS = (0, 1, 4)  # readings
+_LAGS = (0, 1, 12)  # readings
 
 
 def added_by_observer(parts: Sequence[Floats], members: Sequence[Ints]) -> Floats:
@@ -232,13 +232,12 @@ def _lagged(state: ReadingState, residual: Floats, precision: Floats) -> Floats:
     """The sums of the products of standard scores that lie each of `_LAGS` apart."""
     data = state.data
     score = (residual - state.each(data.mean(residual, precision))) * np.sqrt(precision)
-    # Taking out an observer's mean lowers each autocorrelation by 1 / (count - 1). Put that back.
-    lowered = score / state.each(np.maximum(data.counts - 1, 1))
-    sums = [score @ score]
-    for lag in _LAGS[1:]:
-        later = score[lag:] * (data.observer[lag:] == data.observer[:-lag])
-        sums.append(later @ (score[:-lag] + lowered[lag:]))
-    return np.array(sums)
+    same = [data.observer[lag:] == data.observer[:-lag] for lag in _LAGS[1:]]
+    sums = [score[lag:] * own @ score[:-lag] for lag, own in zip(_LAGS[1:], same, strict=True)]
+    # Taking out an observer's mean lowers the first autocorrelation by 1 / (count - 1), which is
+    # put back. The later one is left lower, so that a short record shows no long memory by chance.
+    sums[0] += same[0] @ (score**2 / state.each(np.maximum(data.counts - 1, 1)))[1:]
+    return np.array([score @ score, *sums])
 
 
 def _about_episodes(state: ReadingState, residual: Floats) -> Floats:
