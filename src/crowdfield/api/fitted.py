@@ -495,7 +495,7 @@ class Fit:
             map: A result of `Fit.map`, to show in place of the default one.
             features: As for `map`. Without them, a fit with features gets no maps of its own.
             outline: A GeoJSON file, GeoDataFrame or geometry, to draw in place of the coast. The
-                report is then about the inside of its polygons.
+                report is then about the inside of its polygons, if any readings lie there.
             anonymous: Leave out observers' ids, raw readings, exact places and file names.
             background: A raster file with coordinates, such as a street plan, to lie under the map.
             tiles: The street map that a reader may ask for: a provider's name in xyzservices, or

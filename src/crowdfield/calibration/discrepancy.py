@@ -32,7 +32,7 @@ from crowdfield.gp.solvers.windows import MOST_AT_A_TIME, Windows
 JITTER = 1e-6  # of the lasting process's variance, so that close places can be factorised
 _ROUNDS = 3  # of EM
 _STEPS = 12  # of L-BFGS-B, in each maximisation
-_REACH = 7.0  # of those sds, beyond which no search goes
+_REACH = 7.0  # prior sds, beyond which no search goes
 # A prediction's neighbours, as for `Tree.nearest`. More are slower and score no better.
 _CONSULTED = (32, 4, 2)
 _RUNS = 16  # of references, from which the passing kernel is learned; their errors have long tails

@@ -11,7 +11,14 @@ from crowdfield.gp.parts.responses import Responses
 from crowdfield.gp.posterior import Posterior
 from crowdfield.gp.transforms import Transform
 from crowdfield.observers.evidence import UserLine
-from crowdfield.observers.interface import NOT_CHECKED, Coverage, CrowdFit, FieldFit, Observations
+from crowdfield.observers.interface import (
+    DISCOUNTED,
+    NOT_CHECKED,
+    Coverage,
+    CrowdFit,
+    FieldFit,
+    Observations,
+)
 
 # The columns of `Calibration.lines`: an estimate, and its 95% interval.
 BIAS = ["bias", "bias_lower", "bias_upper"]
@@ -19,7 +26,6 @@ GAIN = ["gain", "gain_lower", "gain_upper"]
 SCORES = Z95 * np.array([0, -1, 1])  # of those three
 ESTIMATES = ["expected", "expected_sd", "corrected", "corrected_sd", "weight"]  # of each reading
 SOUND = ["sound", "sound_sd"]  # as `expected`, but on the crowd's own scale, as the reading is
-_BELIEVED = 0.1  # the weight above which a reading may set the transform's ceiling
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +44,7 @@ class Calibration:
 
         Its transform's ceiling is at the largest believed value, and not at an outlier.
         """
-        believed = fit.corrected[fit.weight > _BELIEVED]
+        believed = fit.corrected[fit.weight > DISCOUNTED]
         top = np.nanmax(np.r_[believed, fit.loo.mean, np.median(data.y)])
         return Calibration(
             posterior=fit.posterior,
