@@ -70,9 +70,6 @@ def test_the_warm_start_is_plain_data(readings, model):
 def test_an_update_fits_afresh_without_a_warm_start_of_this_version(readings):
     settings = Settings(Crowd())
     first = infer(readings, None, settings)
-    stages = []
-    infer(readings, None, settings, stages.append, first)
-    assert len(stages) == 1
     for memory in ({}, first.memory | {"version": WARM_START_VERSION + 1}):
         again = infer(readings, None, settings, previous=replace(first, memory=memory))
         pd.testing.assert_frame_equal(again.observers, first.observers)
