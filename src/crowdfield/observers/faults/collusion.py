@@ -17,7 +17,7 @@ from crowdfield.observers.interface import Observations
 _FEWEST_MEMBERS = 4  # of a ring
 
 # These are for rings of neighbours. A dissenter lives among a ring, but sides with those around it.
-_LINKS = 7  # the nearest observers that each is compared with
+_LINKS = 10  # the nearest observers that each is compared with
 _USUAL_GAP = 0.4  # the quantile of the gaps between neighbours that is taken as usual
 _APART = 2.5  # neighbours disagree when they differ by this many times the usual
 _APART_BY_CHANCE = 2.0  # more, over the number of steps: one difference scatters widely
