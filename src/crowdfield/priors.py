@@ -9,9 +9,11 @@ import numpy as np
 # The field's kernel. Pilot estimates give the medians, in `gp/candidates.py`. By judgement.
 KERNEL_LOG_SD = 4.0  # of each log parameter; it decides only where the data cannot
 RELEVANCE_SD = 1.0  # of a factor's log lengths about their mean
-VARIANCE_FIRMNESS = 1.0  # nats for each factor e far from the median, as two sites would give
-LENGTH_FIRMNESS = 1.5  # likewise
-SMOOTHNESS_PENALTY = 1.0  # nats for each step from Matérn 1/2, since real ground is rough
+VARIANCE_FIRMNESS = 0.5  # nats for each factor e far from the median, as one site would give
+LENGTH_FIRMNESS = 1.5  # as three would
+# The rough share of the variance in each of a network's layers. The rest is smooth. Tried on
+# the real and simulated networks of docs/benchmarks.md.
+ROUGH_SHARES = {"level": 0.5, "pattern": 0.6, "anomaly": 0.15}
 TERM_PENALTY = 3.0  # nats, for each term and for each factor with a length for each column
 LENGTH_PENALTY = 1.2  # nats, for each of a factor's lengths after its first
 WORTH_OF_A_PLACE = 30.0  # readings; places differ from each other, however long their records
@@ -30,7 +32,6 @@ SOUND_SPREAD_LOG_SD = 1.5
 NOISE_SPREAD = 0.4  # the sd of the log of sound observers' noise variances
 SHARED_EFFECT_SD = 0.3  # for one sd of a condition
 UNSEEN_GAIN_SD = 0.15  # where the readings cannot show a gain
-NEWCOMER_SD = 5.0  # of a new observer's bias, in sds of a sound error
 
 # The sd of the log of sound observers' errors, as in well-kept networks of thermometers and of PM10
 # monitors.

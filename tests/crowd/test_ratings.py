@@ -379,3 +379,13 @@ def test_gold_outweighs_a_majority_who_are_wrong_together():
     usefulness = fit.observers["usefulness"]
     assert usefulness[:2].min() > usefulness[2:].max()
     assert (fit.observers["verdict"][:2] == "ok").all()
+
+
+def test_four_of_nine_raters_may_use_the_scale_the_wrong_way_round():
+    rng = np.random.default_rng(0)
+    truth = rng.normal(size=40)
+    rater, item = np.divmod(np.arange(9 * 40), 40)
+    score = rng.normal(np.where(rater < 4, -1, 1) * truth[item], 0.6)
+    fit = crowdfield.fit(pd.DataFrame({"rater": rater, "item": item, "score": score}))
+    assert np.corrcoef(fit.items["mean"].sort_index(), truth)[0, 1] > 0.95
+    assert list(fit.observers["verdict"].sort_index()) == ["inverted"] * 4 + ["ok"] * 5

@@ -121,6 +121,13 @@ def test_stated_errors_show_that_scatter_is_noise_and_intervals_leave_it_out():
     assert np.mean(shares) > 0.85
 
 
+def test_a_town_that_is_the_same_everywhere_cannot_check_a_distant_sensor():
+    base = town(more=[(205, 5)])
+    level = 20 + 5 * np.cos(base.table["hour"] / 4)
+    base.table["value"] = np.random.default_rng(0).normal(level) + 15 * base.rows(40)
+    assert faulty(base.fit()) == {40: "unchecked"}
+
+
 def test_an_isolated_sensor_is_unchecked():
     base = town(more=[(205, 5)])
     base.table["value"] += 15 * base.rows(40)

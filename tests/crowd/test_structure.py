@@ -70,8 +70,13 @@ def test_the_warm_start_is_plain_data(readings, model):
 def test_an_update_fits_afresh_without_a_warm_start_of_this_version(readings):
     settings = Settings(Crowd())
     first = infer(readings, None, settings)
+    rough = replace(first.kernel, terms=tuple(replace(t, variance=1.0) for t in first.kernel.terms))
+    kept = infer(readings, None, settings, previous=replace(first, kernel=rough)).kernel
+    assert {term.variance for term in kept.terms} == {1.0}
     for memory in ({}, first.memory | {"version": WARM_START_VERSION + 1}):
-        again = infer(readings, None, settings, previous=replace(first, memory=memory))
+        again = infer(
+            readings, None, settings, previous=replace(first, kernel=rough, memory=memory)
+        )
         pd.testing.assert_frame_equal(again.observers, first.observers)
 
 

@@ -234,6 +234,20 @@ def test_an_update_keeps_what_is_known_and_agrees_with_a_fresh_fit():
     assert updated.summary["read"]["set_aside"] == {"repeat": 8 * 40}
 
 
+def test_many_small_updates_end_where_one_large_update_does():
+    base = town(sensors=20, hours=60)
+    base.table["value"] += 8 * base.rows(3) + 9 * base.rows(6, 52)
+    table = base.table.drop(columns="hour")
+    hour = base.table["hour"]
+    first = stepwise = crowdfield.fit(table[hour < 50])
+    for start in range(50, 60, 2):
+        stepwise = stepwise.update(table[hour.between(start, start + 1)])
+    at_once = first.update(table[hour >= 50])
+    assert faulty(stepwise) == faulty(at_once) == {3: "biased", 6: "shifted"}
+    a, b = (fit.predict(base.points()) for fit in (stepwise, at_once))
+    assert rms((a["mean"] - b["mean"]) / b["sd"]) < 0.01
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_sensors_that_take_turns_are_unchecked(seed):
     """Each is alone for a day, so nobody can vouch for it."""

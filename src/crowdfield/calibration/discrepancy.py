@@ -22,7 +22,7 @@ from crowdfield import priors
 from crowdfield.arrays import Floats, Ints, sums
 from crowdfield.calibration.bayesian import Weights, regress
 from crowdfield.calibration.correction import Block
-from crowdfield.gp.covariance import Kernel, KernelMatrix
+from crowdfield.gp.covariance import Kernel, KernelMatrix, Pairs
 from crowdfield.gp.field import MOST_EXACT
 from crowdfield.gp.parts.calibrated import Process
 from crowdfield.gp.solvers.exact import Exact
@@ -30,7 +30,7 @@ from crowdfield.gp.solvers.solver import Solver
 from crowdfield.gp.solvers.windows import MOST_AT_A_TIME, Windows
 
 JITTER = 1e-6  # of the lasting process's variance, so that close places can be factorised
-_ROUNDS = 3  # of EM
+_ROUNDS = 2  # of EM
 _STEPS = 12  # of L-BFGS-B, in each maximisation
 _REACH = 7.0  # prior sds, beyond which no search goes
 # A prediction's neighbours, as for `Tree.nearest`. More are slower and score no better.
@@ -154,6 +154,7 @@ def _learn_weights(
     gaps = system.gaps
     count = len(gaps.blocks)
     width = len(system.block)
+    pairs = Pairs(gaps.places)
 
     def filled(x: Floats) -> Hyperparameters:
         lasting = hyper.lasting.with_parameters(x[count:])
@@ -166,7 +167,7 @@ def _learn_weights(
         explained = system.gram @ root
         slope = (np.outer(a, a) - system.gram + explained @ explained.T) / 2
         by_block = sums(system.block, np.diag(slope)[:width], count) * trial.variances
-        by_kernel = KernelMatrix(trial.lasting, gaps.places).gradient(slope[width:, width:])
+        by_kernel = KernelMatrix(trial.lasting, pairs).gradient(slope[width:, width:])
         return float(log_evidence), np.r_[by_block, by_kernel]
 
     start, centre = (np.r_[np.log(h.variances), h.lasting.parameters] for h in (hyper, prior))

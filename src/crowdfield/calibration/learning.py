@@ -195,16 +195,13 @@ def _prior(
     level = covariance.linear([space.width + 1])
 
     lasting = (term * regional).named("regional") + (term * near).named("site")
-    passing = (term * covariance.white(space.lasting + space.time)).named("detail")
-    real = (min(crowd_variance, size) * sd * near).named("the crowd's own")
+    own = (min(crowd_variance, size) * sd * near).named("the crowd's own")
+    passing = own + lasting
     if space.time:
-        when = covariance.matern(0.5, priors.PASSING_LENGTH * steps, space.time)
-        passing += real * when + (term * when).named("common")
-        passing += (term / 3 * level * when).named("gain")
+        terms = own + (term * anywhere).named("common") + (term / 3 * level).named("gain")
         if where:
-            passing += (term * regional * when).named("regional")
-    else:
-        passing += real + lasting
+            terms += (term * regional).named("regional")
+        passing = terms * covariance.matern(0.5, priors.PASSING_LENGTH * steps, space.time)
     if not (space.time and space.lasting):
         lasting = term * anywhere
     sds = abs(gain) * np.array([block.sd for block in gaps.blocks])

@@ -120,20 +120,18 @@ class NetworkRecords:
         return self._by_place.ffill().bfill().to_numpy()
 
     @cached_property
-    def _places(self) -> pd.DataFrame:
+    def _places(self) -> Floats:
         """Each observer's usual place. Without places all are at one, and none is distant."""
-        return (
-            self.table.reindex(columns=["position", "x", "y"], fill_value=0)
-            .groupby("position")
-            .median()
-        )
+        places = self.table.reindex(columns=["position", "x", "y"], fill_value=0)
+        return places.groupby("position").median().reindex(range(max(self.rows) + 1)).to_numpy()
 
     def _elsewhere(self, position: int, moments: Floats) -> tuple[Ints, Floats]:
         """`Record.elsewhere`: the sampled moments' positions, and `expected` at distant places."""
         steps = self._by_place.index.get_indexer(pd.Index(moments // self.step))
         rows = np.flatnonzero(steps >= 0)[:_MOST_STEPS]
         complete = np.isfinite(self._by_place.to_numpy()[steps[rows]]).sum(0) > _MOSTLY * len(rows)
-        gaps = self._places.loc[self._by_place.columns] - self._places.loc[position]
-        distance = np.linalg.norm(gaps, axis=1)
+        distance = np.linalg.norm(
+            self._places[self._by_place.columns] - self._places[position], axis=1
+        )
         distant = complete & (distance > np.quantile(distance, _NEAR))
         return rows, self._filled[steps[rows]][:, distant].T

@@ -108,7 +108,6 @@ class RemoteTiles:
             surprises=pd.concat(surprises, ignore_index=True) if surprises else None,
             episodes=faults.assign(observer=sample.ids[faults["observer"].to_numpy(int)]),
             coverage=Coverage(*np.sum([each.coverage for each in digests], axis=0).tolist()),
-            memory={"corrections": pd.DataFrame()},
         )
 
 
@@ -133,7 +132,7 @@ def _conclude(
         [loo.mean, loo.variance, loo.shared, fit.corrected, fit.weight, fit.variance, witnessed]
     )
     wanted = tile.state.counted(np.isin(data.row, sample))
-    return Concluded(data, replace(fit, posterior=Posterior({}), memory={})), _Digest(
+    return Concluded(data, replace(fit, posterior=Posterior({}))), _Digest(
         kernel=fit.kernel,
         sampled=pd.DataFrame(estimates[wanted], data.row[wanted]),
         faults=fit.episodes,

@@ -14,9 +14,9 @@ import numpy as np
 from crowdfield import priors
 from crowdfield.arrays import TINY, Floats, evenly
 from crowdfield.gp import candidates, hyperparameters
-from crowdfield.gp.candidates import Candidates
+from crowdfield.gp.candidates import Candidates, KernelPrior
 from crowdfield.gp.covariance import Factor, Kernel, matern
-from crowdfield.gp.layout import MOST_STATIONS, Block, Table
+from crowdfield.gp.layout import MOST_STATIONS, Table
 from crowdfield.gp.numerics import LEAST_VARIANCE
 from crowdfield.gp.parts.dense import semidefinite_root
 from crowdfield.gp.parts.table import StepFactors, TableProcess, usual_noise
@@ -27,9 +27,9 @@ from crowdfield.gp.solvers.solver import VAST_NOISE
 from crowdfield.gp.solvers.table import solve_steps, table_weights
 from crowdfield.threads import in_parallel
 
-_LEARNED_BLOCKS = 4  # spread evenly among all
 _FIRST_ROUNDS = 3  # of EM, when there is no kernel to go on from
 _LATER = 4  # readings
+_MOST_PAIRS = 200_000  # of readings, from which the length is learned
 _MOST_MEMORY = 0.99  # the correlation from one reading to a later one
 _MOST_LASTING = 0.9  # share of a station's noise
 _MOST_HELD = 3e7  # numbers in a `TableProcess`, with its inverses
@@ -43,18 +43,13 @@ class Anomalies:
     time: int  # the column that counts steps
     spatial: Kernel
     length: float  # in steps
-    candidates: Candidates
+    prior: KernelPrior
     trained: bool
 
     @classmethod
-    def create(cls, table: Table, time: int, choices: Candidates, learned: Kernel | None) -> Self:
-        field = cls(table, time, choices.start, priors.ANOMALY_STEPS, choices, False)
-        if learned is None:
-            return field
-        field = field.with_kernel(learned)
-        return replace(
-            field, candidates=Candidates(field.spatial, prior=choices.prior), trained=True
-        )
+    def create(cls, table: Table, time: int, start: Candidates, learned: Kernel | None) -> Self:
+        field = cls(table, time, start.start, priors.ANOMALY_STEPS, start.prior, bool(learned))
+        return field if learned is None else field.with_kernel(learned)
 
     @property
     def kernel(self) -> Kernel:
@@ -67,27 +62,18 @@ class Anomalies:
         spatial = Kernel(tuple(replace(t, factors=in_space(t.factors)) for t in kernel.terms))
         return replace(self, spatial=spatial, length=kernel.terms[0].factors[-1].lengths[0])
 
-    def learn(self, rows: Rows, choose_form: bool, scale_noise: bool) -> tuple[Self, float]:
+    def learn(self, rows: Rows, scale_noise: bool) -> tuple[Self, float]:
         """The field with a better kernel in space, and the factor on the rows' noise."""
         noise, values = _cells(self.table, rows)
-        blocks = [self.table.blocks[k] for k in evenly(len(self.table.blocks), _LEARNED_BLOCKS)]
         best = hyperparameters.Estimate(self.spatial)
-        choices = self.candidates
         # Steps are not independent, and are worth this share of their number (Bartlett 1946).
         worth = np.tanh(1 / self.length) * len(noise)
-        prior = replace(choices.prior, most_sites=min(choices.prior.most_sites, worth))
+        prior = replace(self.prior, most_sites=min(self.prior.most_sites, worth))
         for turn in range(_FIRST_ROUNDS)[-1 if self.trained else 0 :]:
-            likelihood = _Likelihood(self.table, blocks, noise, values, best, scale_noise)
+            likelihood = _Likelihood(self.table, noise, values, best, scale_noise)
             objective = hyperparameters.Objective(likelihood, prior)
-            if not turn:
-                best = objective.initialise(best.kernel)
-            elif choose_form and turn == _FIRST_ROUNDS - 1:
-                best = objective.choose(choices, best)
-                choices = choices.remaining()
-            else:
-                best = objective.refine(best)
-        field = replace(self, spatial=best.kernel, candidates=choices, trained=True)
-        return field, best.noise_scale
+            best = objective.refine(best) if turn else objective.initialise(best.kernel)
+        return replace(self, spatial=best.kernel, trained=True), best.noise_scale
 
     def condition(self, rows: Rows) -> "AnomalySolution":
         return AnomalySolution(self, *_cells(self.table, rows))
@@ -119,6 +105,7 @@ class AnomalySolution:
         early = np.flatnonzero(table.station[lag:] == table.station[:-lag])
         if not len(early):
             return None
+        early = early[evenly(len(early), _MOST_PAIRS)]
         gaps = table.times[table.step[early + lag]] - table.times[table.step[early]]
         gap = np.median(gaps)
         early = early[gaps <= 2 * gap]
@@ -200,12 +187,9 @@ class _Likelihood:
     where G is `Solved.slope`.
     """
 
-    few = False
-
     def __init__(
         self,
         table: Table,
-        blocks: list[Block],
         noise: Floats,
         values: Floats,
         present: hyperparameters.Estimate,
@@ -215,7 +199,7 @@ class _Likelihood:
         self.typical_noise = float(np.median(noise))
         self.variance = hyperparameters.mean_square(values, noise)
         self.parts = []
-        for block in blocks:
+        for block in table.samples:
             own = block.of(noise, np.inf)
             heard = np.flatnonzero(usual_noise(own) < VAST_NOISE)
             if not len(heard):

@@ -1,5 +1,8 @@
 """The kernels that a field may have: a plain start, and proposals that must raise the evidence.
 
+Each layer of a network has a rough and a smooth term, since its long records can weigh them. In a
+snapshot a rough term would pass for noise, so there the evidence chooses one smoothness.
+
 Variances and lengths here are only where the search starts. Values and coordinates have unit
 spread, and time is counted in steps.
 """
@@ -26,7 +29,8 @@ _EMBEDDING = 32  # features, from which on they are taken for an embedding
 _MOST_FOR_A_CURVE = 200_000  # items times features
 _RESOLVED = 2.0  # the shortest length, in spacings of the places
 _SCALE_APART = 8.0  # a broad term starts this many times longer, and a fine one its square shorter
-
+_SLIGHT = 0.1  # the share of the variance with which a lesser term starts
+_MEAN = covariance.constant().named("mean")
 
 STEP_MEAN = "step mean"
 _STEP_MEAN_VARIANCE = 10.0  # times that of a mean over all the places, so that it is nearly free
@@ -60,11 +64,6 @@ class Candidates:
     with_nugget: "Candidates | None" = None  # the same, for data that can show a nugget
     prior: KernelPrior = field(default_factory=KernelPrior)
 
-    def remaining(self) -> "Candidates":
-        """What can be reconsidered later. The other proposals would add the same terms twice."""
-        proposals = tuple(p for p in self.proposals if p is _smoothness)
-        return Candidates(self.start, proposals, prior=self.prior)
-
 
 def lasting(space: Space, nugget: bool) -> Candidates:
     """For a field over places, features and items. `nugget` says that the data can show one."""
@@ -74,12 +73,11 @@ def lasting(space: Space, nugget: bool) -> Candidates:
         parts.append(_spatial(space).named("pattern"))
         proposals += [_smoothness, _second_scale, partial(_anisotropy, space)]
     if space.features:
-        count = len(space.features)
-        curve = covariance.matern(2.5, count**0.5, space.features).named("features")
-        trend = (covariance.linear(space.features) * (0.3 / count)).named("trend")
+        curve = _curve(space)
+        trend = _trend(space, "trend") * 0.3
         if space.place:
             parts.append(trend)
-            proposals.append(partial(_with, curve * 0.1))
+            proposals.append(partial(_with, curve * _SLIGHT))
         elif _is_large_embedding(space):
             parts.append(trend)
         else:
@@ -93,7 +91,7 @@ def lasting(space: Space, nugget: bool) -> Candidates:
             parts.append(own)
         else:
             proposals.append(partial(_with, own))
-    start = _total([*parts, covariance.constant().named("mean")])
+    start = _total([*parts, _MEAN])
     return Candidates(start, tuple(proposals), None if nugget else lasting(space, nugget=True))
 
 
@@ -101,16 +99,14 @@ def level(space: Space) -> Candidates:
     """For what all places share over time."""
     assert space.clock is not None
     day = DAY / space.clock.step
-    start = covariance.matern(1.5, 10.0, space.time).named("level") + covariance.constant().named(
-        "mean"
+    start = _rough_and_smooth(
+        Factor("matern12", space.time, lengths=(20.0,)), "level", "squared_exponential"
     )
-    proposals: list[Proposal] = [_smoothness]
     if day > 2:
         shape = Factor("squared_exponential", space.time_of_day)  # a few harmonics of the day
         change = Factor("matern32", space.time, lengths=(10 * day,), shortest=2 * day)
-        cycle = Term(0.2, (shape, change), "daily cycle")
-        proposals.insert(0, partial(_with, Kernel((cycle,))))
-    return Candidates(start, tuple(proposals))
+        start += Kernel((Term(0.2, (shape, change), "daily cycle"),))
+    return Candidates(start + _MEAN)
 
 
 def pattern(space: Space, scatter: Scatter, shared_places: bool) -> Candidates:
@@ -119,14 +115,17 @@ def pattern(space: Space, scatter: Scatter, shared_places: bool) -> Candidates:
     Unless shared places show it, that part is held to the size of what passes. Larger differences
     are left to the observers' biases, among which a sound minority can still be found.
     """
-    found = lasting(space, nugget=True)
     variance = scatter.lasting + scatter.passing / 2
-    trend = max(scatter.widest, variance) / max(len(space.features), 1)
-    medians = _medians(found.start, pattern=variance / 2, own=variance / 3, trend=trend)
-    return replace(
-        found,
-        prior=KernelPrior(medians, ceilings={} if shared_places else {"own": scatter.passing}),
-    )
+    medians = _over_stations(space, "pattern", "squared_exponential") * (variance / 2)
+    proposals: list[Proposal] = []
+    if space.place:
+        proposals.append(partial(_anisotropy, space))
+    if space.features:
+        medians += _trend(space, "trend") * max(scatter.widest, variance)
+        proposals.append(partial(_with, _curve(space) * _SLIGHT))
+    medians += covariance.white(space.lasting).named("own") * (variance / 3)
+    prior = KernelPrior(medians, ceilings={} if shared_places else {"own": scatter.passing})
+    return Candidates(medians + _MEAN, tuple(proposals), prior=prior)
 
 
 def anomaly(space: Space, scatter: Scatter, shared_places: bool) -> Candidates:
@@ -135,19 +134,15 @@ def anomaly(space: Space, scatter: Scatter, shared_places: bool) -> Candidates:
     Each step's mean has been taken out. A nearly free term for that mean keeps the negative
     correlation that this leaves from being taken for the field's, as in restricted likelihood.
     """
-    start = _spatial(space).named("anomaly")
-    count = max(len(space.features), 1)
+    shares = _over_stations(space, "anomaly", "matern32") * 0.5
     if space.place and space.features:  # a feature's effect changes with the hour and the season
-        start += (covariance.linear(space.features) * (0.1 / count)).named("passing trend")
+        shares += _trend(space, "passing trend") * _SLIGHT
     if shared_places:
-        start += (covariance.white(space.lasting) * 0.1).named("passing detail")
-    of_a_mean = scatter.passing / scatter.places
-    start += covariance.constant(_STEP_MEAN_VARIANCE * of_a_mean).named(STEP_MEAN)
-    shares = {"anomaly": 0.5, "passing trend": 0.1 / count, "passing detail": 0.1}
-    medians = _medians(start, **{name: part * scatter.passing for name, part in shares.items()})
+        shares += covariance.white(space.lasting).named("passing detail") * _SLIGHT
+    medians = shares * scatter.passing
+    mean = covariance.constant(_STEP_MEAN_VARIANCE * scatter.passing / scatter.places)
     prior = KernelPrior(medians, min(priors.WORTH_OF_A_PLACE * scatter.places, _MOST_WORTH))
-    # Scales come before smoothness, or one rough term would be chosen to stand in for two.
-    return Candidates(medians + Kernel(start.terms[-1:]), (_second_scale, _smoothness), prior=prior)
+    return Candidates(medians + mean.named(STEP_MEAN), prior=prior)
 
 
 def for_prediction(anomalies: Kernel) -> Kernel:
@@ -166,7 +161,7 @@ def moving(space: Space, still: Candidates) -> Candidates:
     """For a field in time whose observers do not stay in one place. `still` is for what lasts."""
     if not space.lasting:
         return level(space)
-    passing = _passing(space) + Kernel(level(space).start.terms[:1])
+    passing = _passing(space) + covariance.matern(1.5, 10.0, space.time).named("level")
     return Candidates(still.start + passing * 0.3, still.proposals)
 
 
@@ -176,13 +171,25 @@ def _passing(space: Space) -> Kernel:
     )
 
 
-def _medians(start: Kernel, **variances: float) -> Kernel:
-    """The named terms with these variances. In space, the main one reaches across the network."""
-    terms = (replace(t, variance=variances[t.name]) for t in start.terms if t.name in variances)
-    medians = Kernel(tuple(terms))
-    if not medians.terms or medians.terms[0].name != start.terms[0].name:
-        return medians
-    return _main_with(medians, 0, replace(medians.terms[0].factors[0], lengths=(1.0,)))
+def _trend(space: Space, name: str) -> Kernel:
+    return covariance.linear(space.features).named(name) * (1 / len(space.features))
+
+
+def _curve(space: Space) -> Kernel:
+    return covariance.matern(2.5, len(space.features) ** 0.5, space.features).named("features")
+
+
+def _over_stations(space: Space, name: str, smoothest: str) -> Kernel:
+    """The rough part reaches across the network."""
+    factor = _spatial(space).terms[0].factors[0]
+    return _rough_and_smooth(replace(factor, shape="matern12", lengths=(1.0,)), name, smoothest)
+
+
+def _rough_and_smooth(rough: Factor, name: str, smoothest: str) -> Kernel:
+    """Two terms, whose variances say how smooth the field is. No small change tips a choice."""
+    smooth = replace(rough, shape=smoothest, lengths=(rough.lengths[0] / 2,))
+    share = priors.ROUGH_SHARES[name]
+    return Kernel((Term(share, (rough,), name), Term(1 - share, (smooth,), f"smooth {name}")))
 
 
 def _is_large_embedding(space: Space) -> bool:
@@ -203,23 +210,20 @@ def _total(parts: list[Kernel]) -> Kernel:
     return Kernel(tuple(term for part in parts for term in part.terms))
 
 
-def _main_with(kernel: Kernel, which: int, factor: Factor) -> Kernel:
-    factors = list(kernel.terms[0].factors)
-    factors[which] = factor
-    return Kernel((replace(kernel.terms[0], factors=tuple(factors)), *kernel.terms[1:]))
-
-
-def _reshaped(kernel: Kernel, which: int, shape: str) -> Kernel:
-    """The main term with another shape. A smoother one suits the same data at a shorter length."""
-    old = kernel.terms[0].factors[which]
-    lengths = tuple(x * _EQUAL_LENGTHS[shape] / _EQUAL_LENGTHS[old.shape] for x in old.lengths)
-    return _main_with(kernel, which, replace(old, shape=shape, lengths=lengths))
+def _main_with(kernel: Kernel, factor: Factor) -> Kernel:
+    main, *rest = kernel.terms
+    return Kernel((replace(main, factors=(factor,)), *rest))
 
 
 def _smoothness(kernel: Kernel) -> list[Kernel]:
-    """Each other shape for the main factor."""
-    now = kernel.terms[0].factors[0].shape
-    return [_reshaped(kernel, 0, shape) for shape in _EQUAL_LENGTHS if shape != now]
+    """Each other shape for the main term. A smoother one suits the data at a shorter length."""
+    (old,) = kernel.terms[0].factors
+    lengths = np.divide(old.lengths, _EQUAL_LENGTHS[old.shape])
+    return [
+        _main_with(kernel, replace(old, shape=shape, lengths=tuple(lengths * ratio)))
+        for shape, ratio in _EQUAL_LENGTHS.items()
+        if shape != old.shape
+    ]
 
 
 def _with(extra: Kernel, kernel: Kernel) -> list[Kernel]:
@@ -248,7 +252,7 @@ def _relevance(kernel: Kernel) -> list[Kernel]:
     count = len(factor.columns or ())
     if count < 2:
         return []
-    return [_main_with(kernel, 0, replace(factor, lengths=factor.lengths * count))]
+    return [_main_with(kernel, replace(factor, lengths=factor.lengths * count))]
 
 
 def _anisotropy(space: Space, kernel: Kernel) -> list[Kernel]:
@@ -260,5 +264,4 @@ def _anisotropy(space: Space, kernel: Kernel) -> list[Kernel]:
         lengths = (factor.lengths[0] * 2**0.5,) * len(space.directions)
         return replace(factor, columns=space.directions, lengths=lengths)
 
-    terms = (replace(t, factors=tuple(map(directed, t.factors))) for t in kernel.terms)
-    return [Kernel(tuple(terms))]
+    return [kernel.with_factors(directed)]

@@ -13,7 +13,7 @@ Williams 2006, chapter 4):
 Points are the rows of an (n, columns) array.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import iadd
@@ -28,6 +28,7 @@ from crowdfield.gp.numerics import BETWEEN_IDS, FAR
 SHAPES = ("matern12", "matern32", "matern52", "squared_exponential", "white", "linear")
 _NARROW = 8  # columns, up to which distances are found from differences
 _MANY = 64  # points, for which it pays to look for repeats among the others
+_NO_DISTANCE = 1e-6  # in lengths
 Columns = Sequence[int] | None
 Lengths = float | Sequence[float]
 
@@ -57,7 +58,7 @@ class Factor:
         return self._between(a, b)
 
     def _between(self, a: Floats, b: Floats) -> Floats:
-        return _profile(self.shape, _squared_distances(a, b, self.shape == "white"))[0]
+        return _profile(self.shape, _distances(a, b, self.shape == "white"))[0]
 
 
 @dataclass(frozen=True)
@@ -123,7 +124,10 @@ class Kernel:
                 )
             return replace(factor, columns=own)
 
-        return Kernel(tuple(replace(t, factors=tuple(map(bound, t.factors))) for t in self.terms))
+        return self.with_factors(bound)
+
+    def with_factors(self, change: Callable[[Factor], Factor]) -> "Kernel":
+        return Kernel(tuple(replace(t, factors=tuple(map(change, t.factors))) for t in self.terms))
 
     def paired(self, a: Floats, b: Floats) -> Floats:
         """The covariance of each row of `a` with the same row of `b`."""
@@ -136,7 +140,7 @@ class Kernel:
                 if factor.shape == "linear":
                     product *= np.sum(left * right, axis=1)
                 else:
-                    product *= _profile(factor.shape, np.sum((left - right) ** 2, axis=1))[0]
+                    product *= _profile(factor.shape, np.linalg.norm(left - right, axis=1))[0]
             total += product
         return total
 
@@ -186,73 +190,92 @@ class Kernel:
         return np.sqrt(roughness)
 
 
+class Pairs:
+    """All pairs of some points. What no parameter changes is kept, since a search asks again."""
+
+    def __init__(self, points: Floats) -> None:
+        self.points = points
+        self._kept: dict[Factor, Floats] = {}
+
+    def correlation(self, factor: Factor) -> tuple[Floats, Floats | None]:
+        """The factor's matrix, and the derivative of its log in the log of all its lengths."""
+        if len(factor.lengths) > 1:
+            scaled = factor.scaled(self.points)
+            return _profile(factor.shape, _distances(scaled, scaled), with_slope=True)
+        key = Factor("" if factor.lengths else factor.shape, factor.columns)
+        if key not in self._kept:
+            points = key.scaled(self.points)
+            found = _distances(points, points) if factor.lengths else key(self.points, self.points)
+            self._kept[key] = found
+        if not factor.lengths:
+            return self._kept[key], None
+        return _profile(factor.shape, self._kept[key] / factor.lengths[0], with_slope=True)
+
+
 class KernelMatrix:
     """A kernel's matrix on some points, kept with what its gradient needs."""
 
-    def __init__(self, kernel: Kernel, points: Floats) -> None:
-        self._terms: list[tuple[Floats | float, list[tuple[Floats, Floats, Floats | None]]]] = []
-        self.matrix = np.zeros((len(points), len(points)))
+    def __init__(self, kernel: Kernel, pairs: Pairs) -> None:
+        self._points = pairs.points
+        self._terms: list[tuple[Floats | float, list[tuple[Factor, Floats]]]] = []
+        self.matrix = np.zeros((len(pairs.points), len(pairs.points)))
         for term in kernel.terms:
             product: Floats | float = term.variance
             slopes = []
             for factor in term.factors:
-                if not factor.lengths:
-                    product = product * factor(points, points)
-                    continue
-                scaled = factor.scaled(points)
-                squared = _squared_distances(scaled, scaled)
-                value, slope = _profile(factor.shape, squared, with_slope=True)
+                value, slope = pairs.correlation(factor)
                 product = product * value
-                slopes.append((scaled, slope, squared if len(factor.lengths) == 1 else None))
+                if slope is not None:
+                    slopes.append((factor, slope))
             self.matrix += product
             self._terms.append((product, slopes))
 
     def gradient(self, weights: Floats) -> Floats:
         """The gradient of `sum(weights * matrix)` in the kernel's parameters.
 
-        For a term T, dT / d log variance = T, and dT / d log length = T slope d^2, with the slope
-        that `_profile` gives and d the scaled distance along that length's columns.
+        For a term T, dT / d log variance = T, and dT / d log length = T slope. Where each column
+        has a length, it has its share of the squared distance.
         """
         gradient: list[float] = []
         for product, slopes in self._terms:
             weighted = weights * product
             gradient.append(weighted.sum())
-            for scaled, slope, squared in slopes:
-                by_pair = weighted * slope
-                if squared is not None:
-                    gradient.append(float(np.vdot(by_pair, squared)))
-                else:  # the sum of by_pair * (x_i - x_j)^2 for every column at once
-                    x = scaled - scaled.mean(axis=0)
-                    cross = np.sum(x * (by_pair @ x), axis=0)
-                    gradient.extend(2 * (by_pair.sum(axis=1) @ x**2 - cross))
+            for factor, slope in slopes:
+                if len(factor.lengths) == 1:
+                    gradient.append(float(np.vdot(weighted, slope)))
+                    continue
+                x = factor.scaled(self._points - self._points.mean(axis=0))
+                by_pair = weighted * slope / np.maximum(_distances(x, x), _NO_DISTANCE) ** 2
+                cross = np.sum(x * (by_pair @ x), axis=0)
+                gradient.extend(2 * (by_pair.sum(axis=1) @ x**2 - cross))
         return np.array(gradient)
 
 
-def _squared_distances(a: Floats, b: Floats, exactly: bool = False) -> Floats:
-    if (
-        exactly or a.shape[1] <= _NARROW
-    ):  # differences lose no digits; products are faster when wide
-        return cdist(a, b, "sqeuclidean")
-    return np.maximum(np.sum(a**2, 1)[:, None] + np.sum(b**2, 1) - 2 * a @ b.T, 0)
+def _distances(a: Floats, b: Floats, exactly: bool = False) -> Floats:
+    """Differences lose no digits, and products are faster where there are many columns."""
+    if exactly or a.shape[1] <= _NARROW:
+        return cdist(a, b)
+    return np.sqrt(np.maximum(np.sum(a**2, 1)[:, None] + np.sum(b**2, 1) - 2 * a @ b.T, 0))
 
 
-def _profile(shape: str, squared: Floats, with_slope: bool = False) -> tuple[Floats, Floats]:
-    """A correlation at squared distances, and -2 d log(correlation) / d squared."""
-    unused = np.ones(1)
+def _profile(shape: str, d: Floats, with_slope: bool = False) -> tuple[Floats, Floats | None]:
+    """A correlation at the distances d, which are overwritten, and -d log(it) / d log d."""
     if shape == "white":
-        return (squared == 0).astype(float), unused
+        return (d == 0).astype(float), None
     if shape == "squared_exponential":
-        return np.exp(-np.minimum(squared / 2, FAR)), unused
-    r = np.sqrt(squared if shape == "matern12" else squared * (2 * SHAPES.index(shape) + 1))
-    np.minimum(r, FAR, out=r)
+        d *= d
+        return np.exp(np.maximum(-d / 2, -FAR)), d
+    if shape != "matern12":
+        d *= np.sqrt(2 * SHAPES.index(shape) + 1)
+    r = np.minimum(d, FAR, out=d)
     decay = np.exp(-r)
     if shape == "matern12":
-        return decay, 1 / np.maximum(r, 1e-9) if with_slope else unused
+        return decay, r
     rise = 1 + r
     if shape == "matern32":
-        return rise * decay, 3 / rise if with_slope else unused
-    polynomial = rise + r * r / 3
-    return polynomial * decay, 5 / 3 * rise / polynomial if with_slope else unused
+        return rise * decay, r * r / rise if with_slope else None
+    bend = r * r / 3
+    return (rise + bend) * decay, bend * rise / (rise + bend) if with_slope else None
 
 
 def stationary(shape: str, length: Lengths = 1.0, columns: Columns = None) -> Kernel:

@@ -15,7 +15,7 @@ from scipy import optimize
 from crowdfield import priors
 from crowdfield.arrays import Floats
 from crowdfield.gp.candidates import Candidates, KernelPrior
-from crowdfield.gp.covariance import SHAPES, Kernel, Term
+from crowdfield.gp.covariance import Factor, Kernel, Term
 from crowdfield.gp.rows import IGNORED, Collapsed, Rows
 from crowdfield.gp.solvers.solver import Solver
 
@@ -33,10 +33,9 @@ _REFINING_TOLERANCE = 0.1
 _ROUGH_TOLERANCE = 0.3  # nats, for a start or for comparing forms
 _MANY_SITES = 300  # beyond which the tolerances are for each so many
 _MOST_STEPS = 60
+_PATIENCE = 5  # steps; the first few go to the steep directions, and say nothing of the rest
 _UNFACTORISABLE = 1e12  # the loss where the covariance is not positive definite
-_HOPELESS = 5.0  # a search stops if it trails its rival by this many times its last two steps' gain
-_LEAST_NOISE = 0.003  # of the values' variance, when a new form is tried
-_FEW_SITES = 100
+_HOPELESS = 5.0  # a search stops if it trails its rival by this many times its last steps' gain
 _START_LENGTHS = 3.0 ** np.arange(-4, 2)  # times the starting kernel's
 
 
@@ -59,7 +58,6 @@ class Likelihood(Protocol):
     scale_noise: bool  # whether that scale is learned
     typical_noise: float
     variance: float  # of the values
-    few: bool  # the sites are so few that the likelihood often has several peaks
 
     def prepare(self, kernel: Kernel) -> None: ...
 
@@ -87,7 +85,6 @@ class RowsLikelihood:
         self.values = (sites.gather @ rows.y)[:, None]
         self.typical_noise = float(np.median(self.noise))
         self.variance = mean_square(self.values[:, 0], self.noise)
-        self.few = len(self.values) <= _FEW_SITES
         self.scatter = sites.scatter(rows.y)
         self.repeats = np.count_nonzero(rows.variance < IGNORED)
         self.repeats -= np.count_nonzero(sites.noise < IGNORED / len(rows.y))
@@ -126,7 +123,7 @@ class Objective:
     def maximise(
         self, start: Estimate, tolerance: float = _FINAL_TOLERANCE, rival: float = -np.inf
     ) -> Estimate:
-        """L-BFGS-B, until two steps gain under `tolerance` nats or `rival` is out of reach."""
+        """L-BFGS-B, until a few steps gain under `tolerance` nats or `rival` is out of reach."""
         kernel = start.kernel
         prior = _Prior(kernel, self.prior)
         origin = np.r_[kernel.parameters, np.log(start.noise_scale)]
@@ -159,8 +156,8 @@ class Objective:
 
         def stop_when_flat(_: Floats) -> None:
             gains.append(best - first.log_density)
-            behind = rival + prior.penalty - best
-            if len(gains) > 2 and gains[-1] - gains[-3] < max(least_gain, behind / _HOPELESS):
+            needed = max(least_gain, (rival + prior.penalty - best) / _HOPELESS)
+            if len(gains) > _PATIENCE and gains[-1] - gains[-1 - _PATIENCE] < needed:
                 raise StopIteration
 
         optimize.minimize(
@@ -170,16 +167,17 @@ class Objective:
             method="L-BFGS-B",
             bounds=optimize.Bounds((prior.low - origin) * unit, (prior.high - origin) * unit),
             callback=stop_when_flat,
-            options={"maxiter": _MOST_STEPS, "gtol": tolerance},
+            options={"maxiter": _MOST_STEPS, "gtol": tolerance / unit},
         )
         noise_scale = float(np.exp(best_x[-1]))
         return Estimate(kernel.with_parameters(best_x[:-1]), noise_scale, best - prior.penalty)
 
     def initialise(self, start: Kernel) -> Estimate:
-        """Start from the data's own variance, and from the best of several lengths."""
+        """Start from the prior's medians or the data's variance, and the best of some lengths."""
         variance = self.likelihood.variance
+        by = 1.0 if self.prior.medians.terms else variance
         terms = (
-            replace(t, variance=t.variance * variance) if t.factors and not t.fixed else t
+            replace(t, variance=t.variance * by) if t.factors and not t.fixed else t
             for t in start.terms
         )
         kernel = Kernel(tuple(terms))
@@ -188,30 +186,17 @@ class Objective:
         if self.likelihood.scale_noise:  # also try a quarter of the variance as noise
             scales.add(max(variance / 4 / self.likelihood.typical_noise, 1.0))
         starts = [Estimate(_stretched(kernel, by), s) for by in _START_LENGTHS for s in scales]
-        return self.maximise(self._likeliest(starts), _ROUGH_TOLERANCE)
+        best = max(starts, key=lambda start: self(start.kernel, start.noise_scale).log_density)
+        return self.maximise(best, _ROUGH_TOLERANCE)
 
     def choose(self, candidates: Candidates, start: Estimate) -> Estimate:
         """A greedy search over forms: each proposal in turn is kept if it raises the score."""
-        # Negligible noise has no gradient, so a smoother kernel could never trade roughness for it.
-        data = self.likelihood
-        least_scale = _LEAST_NOISE * data.variance / data.typical_noise * data.scale_noise
         best = self.maximise(start, _ROUGH_TOLERANCE)
-        same_form = len(candidates.start.terms) == len(start.kernel.terms)
-        if data.few and same_form:
-            # Earlier iterations saw worse data, and may have left the kernel on the wrong peak.
-            best = max(best, self.initialise(candidates.start), key=attrgetter("score"))
         for propose in candidates.proposals:
-            scales = {best.noise_scale, max(best.noise_scale, float(least_scale))}
-            rival = -np.inf if data.few else best.score  # few sites cost little to search in full
-            starts = ([Estimate(k, scale) for scale in scales] for k in propose(best.kernel))
-            tried = [self.maximise(self._likeliest(s), _ROUGH_TOLERANCE, rival) for s in starts]
+            starts = (replace(best, kernel=kernel) for kernel in propose(best.kernel))
+            tried = [self.maximise(each, _ROUGH_TOLERANCE, best.score) for each in starts]
             best = max([best, *tried], key=attrgetter("score"))
         return self.maximise(best)
-
-    def _likeliest(self, starts: list[Estimate]) -> Estimate:
-        if len(starts) == 1:
-            return starts[0]
-        return max(starts, key=lambda start: self(start.kernel, start.noise_scale).log_density)
 
 
 class _Prior:
@@ -251,10 +236,6 @@ class _Prior:
         more_lengths = sum(group.stop - group.start - 1 for group in self.groups)
         self.penalty = priors.TERM_PENALTY * (len(kernel.terms) + len(self.groups))
         self.penalty += priors.LENGTH_PENALTY * more_lengths
-        if centres:
-            self.penalty += priors.SMOOTHNESS_PENALTY * SHAPES.index(
-                kernel.terms[0].factors[0].shape
-            )
         at, self.medians, self.firmness = np.reshape(centres, (-1, 3)).T
         self.expected = at.astype(int)
 
@@ -286,10 +267,11 @@ def _centres(term: Term, median: Term, position: int) -> list[tuple[int, float, 
 
 
 def _stretched(kernel: Kernel, ratio: float) -> Kernel:
-    """The kernel with the lengths of its main factor multiplied."""
-    main = kernel.terms[0]
-    if not main.factors or not main.factors[0].lengths:
-        return kernel
-    parameters = kernel.parameters
-    parameters[1 : 1 + len(main.factors[0].lengths)] += np.log(ratio)
-    return kernel.with_parameters(parameters)
+    """The kernel with its lengths multiplied, over the columns of its main factor."""
+    main = [factor.columns for factor in kernel.terms[0].factors[:1]]
+
+    def stretched(factor: Factor) -> Factor:
+        by = ratio if factor.columns in main else 1.0
+        return replace(factor, lengths=tuple(by * length for length in factor.lengths))
+
+    return kernel.with_factors(stretched)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from crowdfield.arrays import Floats, Ints, chunks, pairs
+from crowdfield.arrays import Floats, Ints, chunks, evenly, pairs, spaced
 from crowdfield.gp.numerics import untied
 
 MOST_STATIONS = 400  # that are factorised as one
@@ -20,6 +20,8 @@ _AROUND = 24  # a block also holds so many of the nearest to each, at a typical 
 _MOST_CELLS = 2**20  # of a block
 _WORTH_HALVING = 0.8  # a period is halved if that leaves no more than this share of its cells
 _SHORTEST = 32  # steps, in such a half
+_SAMPLED_BLOCKS = 3
+_SAMPLED_STEPS = 256
 _STATIONS_PER_STEP = 5  # the next step is as far away as this many stations
 _USUAL_STEP = 1 / 3  # or as this share of the network's radius, if that is further
 _LISTED = 8  # candidates for a station, for each neighbour that is wanted
@@ -58,6 +60,19 @@ class Table:
     def blocks(self) -> list[Block]:
         """Every cell is in the core of one."""
         return list(self._over(np.arange(len(self.step))))
+
+    @cached_property
+    def samples(self) -> list[Block]:
+        """Some steps of a few blocks, from which a kernel is learned.
+
+        Where blocks are districts, stations from all over the network show the longer distances.
+        """
+        found = [self.blocks[k] for k in evenly(len(self.blocks), _SAMPLED_BLOCKS)]
+        if len(self.points) > MOST_STATIONS:
+            scattered = np.isin(self.station, spaced(len(self.points), _CORE))
+            found.append(self.block(np.flatnonzero(scattered)))
+        some = (each.cells[spaced(len(each.steps), _SAMPLED_STEPS)] for each in found)
+        return [self.block(cells[cells >= 0]) for cells in some]
 
     def block(self, cells: Ints, core: Ints | None = None) -> Block:
         """The table of some cells, with the `core` stations first."""

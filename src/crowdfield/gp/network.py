@@ -41,15 +41,12 @@ from crowdfield.gp.rows import IGNORED, LEAST_NOISE, LeaveOut, Rows
 from crowdfield.gp.solvers.windows import Windows
 from crowdfield.gp.space import Space
 
-_DAMPING = 0.5  # stations' means and anomalies are updated in parallel, which can overshoot
-_FIRST_PASSES = 4  # between steps' means and stations' means, in the first sweep
-_LATER_PASSES = 2
-_ANOMALY_SHARE = 0.1  # of the anomalies' variance, that counts as noise in a mean over places
+_PASSES = 2  # between steps' means and stations' means, in a sweep
 _UNKNOWN = 1.0  # the variance of all the values, on the working scale
 _FARTHEST = 10.0  # times the whole field's robust sd; no feature explains a larger offset
 _LEVEL_RUNS = 4  # of steps, from which the level's kernel is learned
+_STEADIEST = 0.25  # a share of the rows
 _LEAST_GAIN = 1e-6  # a smaller one is not divided by
-_NOISIEST_TRAINED_ON = 16.0  # times the median variance of a row
 
 
 class Network(NamedTuple):
@@ -67,8 +64,9 @@ class Backfit(NamedTuple):
     """What one sweep hands to the next."""
 
     lasting: Floats | None  # (S,) each station's pattern plus effects; None before the first sweep
-    anomaly: Floats  # (n,) each row's anomaly, predicted from the other observers
-    anomaly_variance: Floats  # (S,) the mean variance of those predictions
+    # Unseen steps leave an error in the mean of a record with gaps. Both are (S,).
+    gap_error: Floats  # as far as the other stations' anomalies show it
+    gap_variance: Floats  # of the rest
 
 
 class _Values(NamedTuple):
@@ -129,7 +127,7 @@ class NetworkField:
         near = space.place or space.lasting
         table = Table.of(station, step, points[site[first]], near, times[:, space.time[0]])
         anomaly = Anomalies.create(table, space.time[0], passing, of_anomaly)
-        backfit = Backfit(None, np.zeros(len(site)), np.zeros(len(first)))
+        backfit = Backfit(None, *np.zeros((2, len(first))))
         visit = pairs(observer, step)[0]
         return cls(
             space,
@@ -165,27 +163,31 @@ class NetworkField:
     def learn(
         self, rows: Rows, *, choose_form: bool = False, scale_noise: bool = True
     ) -> Learned["NetworkField", "NetworkSolution"]:
-        """Each layer learns from what the layers before it leave, so learning is itself a sweep."""
+        """Each layer learns from what the layers before it leave, so learning is itself a sweep.
+
+        Only the pattern has a form to choose.
+        """
         noise_scale = 1.0
 
         def level(rows: Rows) -> PlainSolution:
             if self.level.trained and not choose_form:  # correcting observers hardly moves it
                 return self.level.condition(rows)
-            return self.level.learn(rows, choose_form=choose_form, scale_noise=False).condition()
+            return self.level.learn(rows, scale_noise=False).condition()
 
         def pattern(rows: Rows) -> PlainSolution:
-            some = _evened(rows) if scale_noise else rows
-            learned = self.pattern.learn(some, choose_form=choose_form, scale_noise=scale_noise)
-            return learned.field.condition(_with_usual_noise(rows, learned.noise_scale))
+            vague = scale_noise and not self.pattern.trained  # most biases are still to be found
+            return self.pattern.learn(rows, choose_form=choose_form, scale_noise=vague).condition()
 
         def anomaly(rows: Rows) -> AnomalySolution:
             nonlocal noise_scale
-            some = _evened(rows) if scale_noise else rows
             # What the pattern has missed of a station would pass for its noise.
-            missed = means(self.station, some.y, 1 / some.variance)[self.station]
-            some = replace(some, y=some.y - missed * (np.bincount(self.station) > 1)[self.station])
-            field, noise_scale = self.anomaly.learn(some, choose_form, scale_noise)
-            return field.condition(_with_usual_noise(rows, noise_scale))
+            missed = means(self.station, rows.y, 1 / rows.variance)
+            centred = rows.y - (missed * (np.bincount(self.station) > 1))[self.station]
+            # The steadiest were judged against the present kernel, and would only confirm it.
+            least = np.quantile(rows.variance, _STEADIEST) * scale_noise
+            evened = replace(rows, y=centred, variance=np.maximum(rows.variance, least))
+            field, noise_scale = self.anomaly.learn(evened, scale_noise)
+            return field.condition(rows.scaled(noise_scale))
 
         solution = self._sweep(rows, level, pattern, anomaly)
         return Learned(solution.field, noise_scale, lambda: solution)
@@ -206,13 +208,11 @@ class NetworkField:
         fit_anomaly: Callable[[Rows], AnomalySolution],
     ) -> "NetworkSolution":
         values = self._values(rows)
-        gap_variance = self._gap_variance(values.weight)
-
-        step_means, within = self._step_means(values, self._aligned(rows, values, gap_variance))
+        step_means, within = self._step_means(values, self._aligned(rows, values))
         level = fit_level(step_means)
         common = level.solved.site_means()[self.step] + within
 
-        stations = self._station_means(rows, values, common, gap_variance)
+        stations = self._station_means(rows, values, common)
         pattern = fit_pattern(stations.folded())
         lasting = stations.y - stations.variance * pattern.solved.weighted_residuals()
 
@@ -228,18 +228,17 @@ class NetworkField:
         )
         unknown = self._unknown_level(values.noise)
         return NetworkSolution(
-            field, level, pattern, anomaly, common, stations, gap_variance, unknown
+            field, level, pattern, anomaly, common, stations, values.weight, unknown
         )
 
     def _values(self, rows: Rows) -> _Values:
         gain = np.where(np.abs(rows.gain) < _LEAST_GAIN, _LEAST_GAIN, rows.gain)
         noise = np.maximum(rows.variance, LEAST_NOISE) / gain**2
-        anomalies = 0.0 if self.backfit.lasting is None else self.anomaly.spatial.terms[0].variance
         # Anomalies vary too, so in a mean over places no reading is worth much more than another.
-        weight = 1 / (noise + np.median(noise) + _ANOMALY_SHARE * anomalies)
+        weight = 1 / (noise + np.median(noise))
         return _Values(gain, rows.y / gain, noise, weight)
 
-    def _aligned(self, rows: Rows, values: _Values, gap_variance: Floats) -> Floats | None:
+    def _aligned(self, rows: Rows, values: _Values) -> Floats | None:
         """The stations' offsets to start from.
 
         Campaigns are linked only through the pattern, which so decides how much of a campaign's
@@ -249,7 +248,7 @@ class NetworkField:
         if count == 1:
             return self.backfit.lasting
         steps, within = self._step_means(values, self.backfit.lasting)
-        stations = self._station_means(rows, values, steps.y[self.step] + within, gap_variance)
+        stations = self._station_means(rows, values, steps.y[self.step] + within)
         shifted = stations.with_effects(indicator(self.campaign, count), np.full(count, _UNKNOWN))
         residuals = self.pattern.condition(shifted).solved.weighted_residuals()
         return stations.y - _UNKNOWN * sums(self.campaign, residuals)[self.campaign]
@@ -260,17 +259,17 @@ class NetworkField:
         Also returns how the level changes from each row's step to its own moment.
         """
         _, value, noise, weight = values
-        passes = _FIRST_PASSES if lasting is None else _LATER_PASSES
         if lasting is None:
             lasting = np.zeros(len(self.first))
         within: Floats | float = 0.0
-        for _ in range(passes):
+        for _ in range(_PASSES):
             by_step = means(self.step, value - lasting[self.station], weight)
             if self.lag is not None:
                 left = values.value - by_step[self.step] - lasting[self.station]
                 within = self._within_steps(by_step, left, weight)
                 value = values.value - within
-            lasting = means(self.station, value - by_step[self.step] - self.backfit.anomaly, weight)
+            lasting = means(self.station, value - by_step[self.step], weight)
+            lasting -= self.backfit.gap_error
             lasting -= np.average(lasting, weights=sums(self.station, weight))
         by_step = means(self.step, value - lasting[self.station], weight)
         variance = _variance_of_means(self.step, noise, weight)
@@ -285,10 +284,8 @@ class NetworkField:
         centred = change - means(self.step, change, weight)[self.step]
         return change * np.clip(weight * centred @ left / (weight * centred @ centred + TINY), 0, 1)
 
-    def _station_means(
-        self, rows: Rows, values: _Values, common: Floats, gap_variance: Floats
-    ) -> Rows:
-        """The pattern's S rows: the mean of each station, less the level and the anomalies."""
+    def _station_means(self, rows: Rows, values: _Values, common: Floats) -> Rows:
+        """The pattern's S rows: the mean of each station, less the level and what gaps leave."""
         gain, value, noise, weight = values
         share = weight / sums(self.station, weight)[self.station]
         effects = None
@@ -297,9 +294,9 @@ class NetworkField:
             effects = sparse.csr_array(sparse.csr_array(entries).T @ rows.effects)
         return replace(
             rows,
-            y=sums(self.station, share * (value - common - self.backfit.anomaly)),
+            y=sums(self.station, share * (value - common)) - self.backfit.gap_error,
             gain=np.ones(len(self.first)),
-            variance=_variance_of_means(self.station, noise, weight) + gap_variance,
+            variance=_variance_of_means(self.station, noise, weight) + self.backfit.gap_variance,
             observer=rows.observer[self.first],
             effects=effects,
         )
@@ -315,18 +312,6 @@ class NetworkField:
         allowed = sum(term.variance for term in terms if term.name == candidates.STEP_MEAN)
         return np.clip(1 / np.maximum(others, TINY) - allowed, 0, _UNKNOWN)
 
-    def _gap_variance(self, weight: Floats) -> Floats:
-        """The variance that unseen anomalies leave in the mean of a record with gaps, (S,).
-
-        It is v min(tau / k, 1) (1 - k / T), as for k draws without replacement from T steps: v is
-        the anomalies' variance, k the effective number of readings, and tau the steps for which
-        an anomaly lasts.
-        """
-        seen = sums(self.station, weight) ** 2 / (sums(self.station, weight**2) + TINY)
-        duration = 1 + 2 * self.anomaly.length
-        unseen = np.maximum(1 - seen / (self.step.max() + 1), 0)
-        return self.backfit.anomaly_variance * np.minimum(duration / (seen + TINY), 1) * unseen
-
 
 @dataclass(frozen=True)
 class NetworkSolution:
@@ -336,7 +321,7 @@ class NetworkSolution:
     anomaly: AnomalySolution
     common: Floats  # (n,) the level at each row
     stations: Rows  # the pattern's
-    gap_variance: Floats  # (S,)
+    weight: Floats  # (n,) as in `_Values`
     unknown_level: Floats  # (n,) a variance
 
     @cached_property
@@ -355,23 +340,33 @@ class NetworkSolution:
         pattern = _along_moves(self.pattern.leave_out(), self.stations)
         anomaly, variance = self.anomaly.leave_out()
         unknown = self.unknown_level
+        gap_variance = self.field.backfit.gap_variance
         never_checked = _UNKNOWN * (means(station, unknown) == _UNKNOWN)
         return LeaveOut(
             self.common + pattern.mean[station] + anomaly,
-            (pattern.variance + self.gap_variance)[station] + variance + unknown,
-            (pattern.shared + self.gap_variance + never_checked)[station],
+            (pattern.variance + gap_variance)[station] + variance + unknown,
+            (pattern.shared + gap_variance + never_checked)[station],
         )
 
     def next_field(self) -> NetworkField:
-        before = self.field.backfit
+        """With what the gaps leave in each station's mean, as in k draws without replacement.
+
+        k is the effective number of its readings, among T steps. Their mean anomaly exceeds that
+        of all steps by its share 1 - k / T. Anomalies of the variance v that last for tau steps
+        leave the variance v min(tau / k, 1) (1 - k / T).
+        """
+        field = self.field
+        station = field.station
+        anomaly = replace(field.anomaly, length=self.anomaly.length())
         mean, variance = self.anomaly.leave_out()
-        share = _DAMPING if before.anomaly.any() else 1.0
-        backfit = before._replace(
-            anomaly=before.anomaly + share * (mean - before.anomaly),
-            anomaly_variance=means(self.field.station, variance),
+        seen = sums(station, self.weight) ** 2 / (sums(station, self.weight**2) + TINY)
+        unseen = np.maximum(1 - seen / len(anomaly.table.times), 0)
+        alike = np.minimum((1 + 2 * anomaly.length) / (seen + TINY), 1)
+        backfit = field.backfit._replace(
+            gap_error=unseen * means(station, mean, self.weight),
+            gap_variance=unseen * alike * means(station, variance),
         )
-        anomaly = replace(self.field.anomaly, length=self.anomaly.length())
-        return replace(self.field, anomaly=anomaly, backfit=backfit)
+        return replace(field, anomaly=anomaly, backfit=backfit)
 
 
 def _along_moves(others: LeaveOut, stations: Rows) -> LeaveOut:
@@ -420,24 +415,6 @@ def _scatter(y: Floats, step: Ints, station: Ints, places: int) -> candidates.Sc
     reach = _FARTHEST * robust_sd(y)
     widest = float(np.var(np.clip(offset - np.median(offset), -reach, reach)))
     return candidates.Scatter(robust_sd(offset) ** 2, widest, passing, places)
-
-
-def _evened(rows: Rows) -> Rows:
-    """Rows to learn from: without the noisiest, and as if none were steadier than the median.
-
-    Observers' noise was judged against the present kernel, and taken as it is would confirm it.
-    """
-    usual = np.median(rows.variance)
-    even = np.maximum(rows.variance, usual)
-    return replace(rows, variance=np.where(even > _NOISIEST_TRAINED_ON * usual, IGNORED, even))
-
-
-def _with_usual_noise(rows: Rows, scale: float) -> Rows:
-    """Shift all variances so that the usual one is scaled. Smaller ones fall in proportion."""
-    usual = float(np.median(rows.variance))
-    change = usual * scale - usual
-    share = 1 if change > 0 else np.minimum(rows.variance / usual, 1)
-    return replace(rows, variance=rows.variance + change * share)
 
 
 def _split(kernel: Kernel, space: Space) -> list[Kernel | None]:

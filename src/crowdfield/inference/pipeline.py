@@ -43,7 +43,7 @@ from crowdfield.observers.tolerance import Tolerance
 from crowdfield.progress import Advance, Announce, tally
 from crowdfield.tables.readings import Readings
 
-_OUTGROWN = 2  # once the readings have grown by this factor, scale and kernel are chosen afresh
+_OUTGROWN = 1.25  # once the readings grow by this factor, scale and kernel are chosen afresh
 _A_WALK = 10  # a lone observer at more places than this is taken to be moving
 # How long each part usually takes, in iterations, for the progress bar.
 _USUAL_FIT = 6

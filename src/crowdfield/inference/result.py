@@ -18,7 +18,7 @@ from crowdfield.inference.scale import Limits
 from crowdfield.observers.interface import Model
 from crowdfield.observers.tolerance import Tolerance
 
-WARM_START_VERSION = 4  # raise it whenever the contents or the meaning of `Result.memory` change
+WARM_START_VERSION = 5  # raise it whenever the contents or the meaning of `Result.memory` change
 
 
 @dataclass(frozen=True)

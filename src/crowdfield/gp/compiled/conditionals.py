@@ -291,14 +291,11 @@ def score(
     noise: Floats,
     values: Floats,
     sets: Ints,
-    worth: Floats,
     by_variance: Floats,
     by_length: Floats,
     by_noise: Floats,
 ) -> float:
     """The log density of each set's last site given the others, summed; gradients are added up.
-
-    Each set counts `worth` times.
 
     With u the last column of the inverse of L', the gradient in the set's covariance is
     (u h' + h u') / 2 for a vector h, so every parameter costs one pass over the pairs.
@@ -324,7 +321,7 @@ def score(
         _last_column(lower, u)
 
         counts[0, live:] = 0  # so spare lanes add nothing
-        counts[0, :live] = worth[start : start + live]
+        counts[0, :live] = 1
         h.fill(0.0)
         for lane in range(live):
             squares = _innovations(values, sets[start + lane], lane, u, h)

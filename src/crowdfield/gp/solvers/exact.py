@@ -5,10 +5,12 @@ For sites with values v and noise D (Rasmussen and Williams 2006, chapter 5):
     d score / d theta = tr((a a' - (K + D)^-1) dK / d theta) / 2,    a = (K + D)^-1 v
 """
 
+from functools import cached_property
+
 import numpy as np
 
 from crowdfield.arrays import Floats, chunks, pairs
-from crowdfield.gp.covariance import Kernel, KernelMatrix
+from crowdfield.gp.covariance import Kernel, KernelMatrix, Pairs
 from crowdfield.gp.numerics import LEAST_VARIANCE
 from crowdfield.gp.parts.dense import Cholesky, ExactProcess
 from crowdfield.gp.rows import JITTER, LeaveOut
@@ -22,11 +24,15 @@ class Exact(Solver):
     name = "exact"
     most_integrated = 1000
 
+    @cached_property
+    def _pairs(self) -> Pairs:
+        return Pairs(self.points)
+
     def factorise(self, kernel: Kernel, noise: Floats) -> Cholesky:
         return Cholesky(kernel(self.points, self.points), noise, JITTER)
 
     def score(self, kernel: Kernel, noise: Floats, values: Floats, sample: bool = False) -> Score:
-        prior = KernelMatrix(kernel, self.points)
+        prior = KernelMatrix(kernel, self._pairs)
         factor = Cholesky(prior.matrix, noise, JITTER)
         weights = factor.solve(values)
         slope = weights @ weights.T

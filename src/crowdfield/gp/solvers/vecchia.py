@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from crowdfield.arrays import TINY, Floats, Ints, means, pairs, spaced
+from crowdfield.arrays import Floats, Ints, means, pairs, spaced
 from crowdfield.gp.compiled import conditionals
 from crowdfield.gp.compiled.jit import compiled
 from crowdfield.gp.compiled.tree import Tree
@@ -36,13 +36,9 @@ REACH = (48, 6, 3, 3)
 _GAP = 1 / 6
 _MOST_NOISE = 1e-6 * IGNORED  # of a site that is worth having as a neighbour
 OTHERS = 16  # other observers' sites, from which a left-out reading is predicted
-# The kernel is learned from the first sites in the order, and from a sample of the rest. The sample
-# grows with the values' kurtosis, once that is above the ordinary.
+# The kernel is learned from the first sites in the order, and from a sample of the rest.
 _SCORED_COARSE = 1024
 _SCORED_FINE = 3072
-_ORDINARY_KURTOSIS = 20.0
-_MOST_GROWTH = 10.0
-_CLOSEST = 6  # neighbours, whose size also makes a site important
 _SAMPLED_PAIRS = 32  # of an observer's sites, on which the shared error is judged
 _METRIC_SLACK = 1.5  # neighbours are found anew when the metric's shape changes by this factor
 
@@ -105,7 +101,6 @@ class Vecchia(Solver):
         self._metric: Floats | None = None
         self._tree: Tree | None = None
         self._sets: dict[str, Ints] = {}
-        self._sample: tuple[Ints, Floats] | None = None
         self._pairs: _Pairs | None = None
 
     def prepare(self, kernel: Kernel) -> None:
@@ -114,7 +109,6 @@ class Vecchia(Solver):
             self._metric = metric
             self._tree = None
             self._sets = {}
-            self._sample = None
 
     def _prepared(self, kernel: Kernel) -> Floats:
         if self._metric is None:
@@ -137,24 +131,14 @@ class Vecchia(Solver):
             self._tree = None  # it is large, and has done its work
         return self._sets["all"]
 
-    def _sampled_sets(self, kernel: Kernel, noise: Floats, values: Floats) -> tuple[Ints, Floats]:
-        """Sites of all scales to learn from, and how many each stands for.
-
-        If a few sites hold most of the variance, more are looked at, and thinned by importance.
-        """
-        if self._sample is None:
-            squares = values[:, 0] ** 2 / (
-                np.mean(values[noise <= np.median(noise), 0] ** 2) + noise
-            )
-            kurtosis = np.mean(squares**2) / (np.mean(squares) ** 2 + TINY)
-            wanted = int(_SCORED_FINE * np.clip(kurtosis / _ORDINARY_KURTOSIS, 1, _MOST_GROWTH))
-            chosen = np.arange(len(noise)) < _SCORED_COARSE
-            chosen[_SCORED_COARSE + spaced(max(len(noise) - _SCORED_COARSE, 0), wanted)] = True
-            sets = self._earlier(kernel, lambda t: t.order[chosen[t.rank[t.order]]])
-            importance = squares[sets[:, -1]] + np.mean(squares[sets[:, :_CLOSEST]], axis=1)
-            kept, worth = _thinned(importance, _SCORED_COARSE + _SCORED_FINE)
-            self._sample = (sets[kept], worth)
-        return self._sample
+    def _sampled_sets(self, kernel: Kernel) -> Ints:
+        """Sites of all scales to learn from."""
+        if "sample" not in self._sets:
+            count = len(self.points)
+            chosen = np.arange(count) < _SCORED_COARSE
+            chosen[_SCORED_COARSE + spaced(max(count - _SCORED_COARSE, 0), _SCORED_FINE)] = True
+            self._sets["sample"] = self._earlier(kernel, lambda t: t.order[chosen[t.rank[t.order]]])
+        return self._sets["sample"]
 
     def factorise(self, kernel: Kernel, noise: Floats) -> SparseFactor:
         earlier = self._all_sets(kernel)[:, :-1]
@@ -163,11 +147,7 @@ class Vecchia(Solver):
         return SparseFactor(earlier, weights, variance + noise)
 
     def score(self, kernel: Kernel, noise: Floats, values: Floats, sample: bool = False) -> Score:
-        if sample:
-            sets, worth = self._sampled_sets(kernel, noise, values)
-        else:
-            sets = self._all_sets(kernel)
-            worth = np.ones(len(sets))
+        sets = self._sampled_sets(kernel) if sample else self._all_sets(kernel)
         flat = conditionals.flatten(kernel, self.points.shape[1], JITTER)
         by_noise = np.empty(sets.shape)
         values = np.ascontiguousarray(values)
@@ -175,7 +155,7 @@ class Vecchia(Solver):
         def solve(part: slice) -> tuple[float, Floats, Floats]:
             slopes = np.zeros(len(flat.variance)), np.zeros((len(flat.shape), len(flat.columns)))
             value = conditionals.score(
-                flat, self.points, noise, values, sets[part], worth[part], *slopes, by_noise[part]
+                flat, self.points, noise, values, sets[part], *slopes, by_noise[part]
             )
             return value, *slopes
 
@@ -183,7 +163,7 @@ class Vecchia(Solver):
         gradient = conditionals.gradient_of(kernel, flat, *(np.sum(s, axis=0) for s in slopes))
         slope = np.zeros(len(noise))
         _scatter(sets, by_noise, slope)
-        return Score(sum(value), gradient, slope, round(worth.sum()))
+        return Score(sum(value), gradient, slope, len(sets))
 
     def process(self, kernel: Kernel, noise: Floats, values: Floats) -> VecchiaProcess:
         return nearest_kriging(
@@ -284,16 +264,6 @@ def _merged(first: Ints, second: Ints) -> Ints:
         spare[:, k] |= (both[:, :k] == both[:, [k]]).any(axis=1)
     order = np.argsort(spare, axis=1, kind="stable")[:, : first.shape[1]]
     return np.take_along_axis(np.where(spare, -1, both), order, axis=1)
-
-
-def _thinned(importance: Floats, count: int) -> tuple[Ints, Floats]:
-    """About `count` positions by systematic sampling, and the inverse of each one's chance."""
-    if len(importance) <= count:
-        return np.arange(len(importance)), np.ones(len(importance))
-    share = (1 + importance / (importance.mean() + TINY)) / 2
-    chance = np.minimum(share * count / len(importance), 1)
-    kept = np.flatnonzero(np.diff(np.floor(np.cumsum(chance)), prepend=0))
-    return kept, 1 / chance[kept]
 
 
 def _shared_fraction(

@@ -45,25 +45,26 @@ class Windows(Solver):
         """The kernel is learned from `scored` runs."""
         super().__init__(points, site)
         self.time = time
-        self.scored = scored
         self.rank = np.argsort(np.argsort(points[:, time], kind="stable"))
         self.size = _SIZE if len(points) > 2 * _SIZE else len(points)
         self.windows = windows(points[:, time], self.size, _MARGIN)
+        sets = [self.windows[k][0] for k in evenly(len(self.windows), scored)]
+        sets += [spaced(len(points), _SIZE)] * (len(sets) > 1)
+        self.scored = [Exact(points[at], at) for at in sets]
 
     def factorise(self, kernel: Kernel, noise: Floats) -> _Factors:
         return _Factors(self, kernel, noise)
 
     def score(self, kernel: Kernel, noise: Floats, values: Floats, sample: bool = False) -> Score:
         """A composite likelihood: of some runs, and of sites spread over the whole series."""
-        sets = [self.windows[k][0] for k in evenly(len(self.windows), self.scored)]
-        sets += [spaced(len(noise), _SIZE)] * (len(sets) > 1)
         value, gradient, slope = 0.0, np.zeros(len(kernel.parameters)), np.zeros(len(noise))
-        for at in sets:
-            score = Exact(self.points[at], at).score(kernel, noise[at], values[at])
+        for exact in self.scored:
+            at = exact.site
+            score = exact.score(kernel, noise[at], values[at])
             value += score.value
             gradient += score.kernel
             slope[at] += score.noise
-        return Score(value, gradient, slope, sum(map(len, sets)))
+        return Score(value, gradient, slope, sum(len(exact.site) for exact in self.scored))
 
     def process(self, kernel: Kernel, noise: Floats, values: Floats) -> WindowedProcess:
         return WindowedProcess(

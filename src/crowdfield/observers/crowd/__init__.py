@@ -31,4 +31,4 @@ class Crowd(Model):
             return PanelEstimator(data, field)
         spec = Specification.of(data)
         tile = Tile(ReadingState.initial(data, spec), field)
-        return CrowdEstimator(data, spec, OneTile(tile), memory.get("crowd"))
+        return CrowdEstimator(data, spec, OneTile(tile), learns=not memory)

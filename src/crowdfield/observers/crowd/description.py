@@ -7,7 +7,6 @@ from crowdfield.arrays import Floats
 from crowdfield.figures import figure
 from crowdfield.observers.crowd import components
 from crowdfield.observers.crowd.assessment import Assessment
-from crowdfield.observers.crowd.em import GlobalState
 from crowdfield.observers.crowd.parameters import MAIN_GROUP
 from crowdfield.observers.crowd.raw_errors import Materiality
 from crowdfield.observers.evidence import FaultEvidence, ObserverErrors
@@ -73,12 +72,11 @@ def remarks(
     assessment: Assessment,
     evidence: FaultEvidence,
     materiality: Materiality,
-    state: GlobalState,
     data: Observations,
 ) -> Remarks:
     return Remarks(
         fitted=_fitted_lines(assessment, data),
-        notes=_notes(state),
+        notes=_notes(round(assessment.totals.witnessed.sum())),
         tolerance=_default_tolerance(assessment, materiality),
         explanations=_explanations(assessment, evidence)
         | _unsteady_explanations(assessment, evidence, materiality),
@@ -192,10 +190,10 @@ def _fitted_lines(assessment: Assessment, data: Observations) -> dict[str, str]:
     return lines
 
 
-def _notes(state: GlobalState) -> list[str]:
-    if not state.witnesses:
+def _notes(witnesses: int) -> list[str]:
+    if not witnesses:
         return []
     return [
-        f"{state.witnesses:,} readings show a local event on which neighbours agree. It is "
+        f"{witnesses:,} readings show a local event on which neighbours agree. It is "
         "on the map, and does not count against them."
     ]

@@ -1,9 +1,9 @@
 """The crowd model's EM algorithm, as a schedule of stages. The schedule is at the end.
 
 An iteration solves the field for the corrected readings, and predicts each reading from the other
-observers. It then alternates a local step, which renews the readings' state and sums it up, with a
-global step, which learns the parameters from those sums. Only sums, kernels and parameters pass
-between the two, so the same stages serve one tile and many.
+observers. A local step then renews the readings' state and sums it up, and a global step learns the
+parameters from those sums. Only sums, kernels and parameters pass between the two, so the same
+stages serve one tile and many.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,14 +11,15 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import numpy as np
-import pandas as pd
 
 from crowdfield.arrays import Floats
 from crowdfield.gp.covariance import Kernel
 from crowdfield.observers.crowd import tile
-from crowdfield.observers.crowd.local import local_events
 from crowdfield.observers.crowd.local.amplitude import estimate_amplitude
-from crowdfield.observers.crowd.local.local_events import detect_passing_events
+from crowdfield.observers.crowd.local.local_events import (
+    detect_lasting_events,
+    detect_passing_events,
+)
 from crowdfield.observers.crowd.local.stages import evaluate_columns, flag_stuck, search_shifts
 from crowdfield.observers.crowd.local.statistics import Statistics
 from crowdfield.observers.crowd.parameters import Parameters
@@ -26,7 +27,7 @@ from crowdfield.observers.crowd.population import rings
 from crowdfield.observers.crowd.population.global_step import global_step
 from crowdfield.observers.crowd.population.m_step import learn_condition_effects
 from crowdfield.observers.crowd.specification import Specification
-from crowdfield.observers.crowd.tile import Arguments, FieldUpdate, LocalStage, Tile, Tiles
+from crowdfield.observers.crowd.tile import Arguments, FieldUpdate, LocalStage, Tiles
 
 
 @dataclass(frozen=True)
@@ -35,10 +36,10 @@ class GlobalState:
 
     spec: Specification
     parameters: Parameters
+    learns: bool = True  # False in an update, which keeps the earlier kernel
     kernel: Kernel = field(default_factory=lambda: Kernel(()))
     condition_effects: Floats | None = None  # with which the field is to be solved next
     change: float = np.inf  # in the leave-out prediction, at the last solve of the field
-    witnesses: int = 0  # the readings that saw a local event
 
     def arguments(self, tiles: Tiles, *more: Any) -> Arguments:
         """For each tile: the parameters of its own observers, and then `more`."""
@@ -73,17 +74,6 @@ def initialise(tiles: Tiles, state: GlobalState) -> GlobalState:
     return replace(state, parameters=parameters, kernel=update.kernel)
 
 
-@dataclass(frozen=True, eq=False)
-class WarmStart:
-    """Make the first leave-out prediction from an earlier fit's corrections to the readings."""
-
-    corrections: pd.DataFrame
-
-    def __call__(self, tiles: Tiles, state: GlobalState) -> GlobalState:
-        kernels = tiles.update(tile.remembered_prediction, state.arguments(tiles, self.corrections))
-        return replace(state, kernel=kernels[0])
-
-
 @dataclass(frozen=True, kw_only=True)
 class SolveField:
     """Learn the kernel, and renew the leave-out prediction."""
@@ -99,12 +89,13 @@ class SolveField:
             state = replace(state, parameters=replace(state.parameters, hyper=hyper))
         kernel = state.kernel
         choose_form = self.choose_form
+        learn = self.learn and state.learns
         if choose_form and len(tiles.members) > 1:  # the first tile chooses for all
             first = state.arguments(tiles, kernel, True, True, False)[:1]
             kernel = tiles.update(tile.solve_field, first)[0].kernel
             choose_form = False
         arguments = state.arguments(
-            tiles, kernel, self.learn, choose_form, self.find_neighbours, self.damping
+            tiles, kernel, learn, choose_form, self.find_neighbours, self.damping
         )
         update = _pooled(tiles.update(tile.solve_field, arguments))
         return replace(state, kernel=update.kernel, change=update.change)
@@ -147,25 +138,6 @@ def recruit_to_rings(tiles: Tiles, state: GlobalState) -> GlobalState:
     return replace(state, parameters=rings.with_recruits(state.parameters, found, tiles.members))
 
 
-def detect_lasting_events(tiles: Tiles, state: GlobalState) -> GlobalState:
-    """Find the events that last a whole record, such as a hot spot.
-
-    If there are any, the observers are fitted again, so that the witnesses are cleared.
-    """
-    passing, total = zip(*tiles.update(_lasting_events, state.arguments(tiles)), strict=True)
-    state = replace(state, witnesses=sum(total))
-    if sum(total) == sum(passing):
-        return state
-    return run((Refit(*_RENEW), Refit(search_shifts), Refit()), tiles, state)
-
-
-def _lasting_events(before: Tile, parameters: Parameters) -> tuple[Tile, tuple[int, int]]:
-    """Gives the numbers of witnesses before and after."""
-    state = local_events.detect_lasting_events(before.state, parameters)
-    counts = (local_events.witness_count(before.state), local_events.witness_count(state))
-    return Tile(state, before.field), counts
-
-
 def _pooled(updates: list[FieldUpdate]) -> FieldUpdate:
     """The tiles' average, weighted by their rows. They share the kernel's form."""
     kernels, noise_scales, changes, rows = zip(*updates, strict=True)
@@ -178,7 +150,7 @@ def _pooled(updates: list[FieldUpdate]) -> FieldUpdate:
 
 # These local stages must follow every new leave-out prediction.
 _RENEW = (flag_stuck, evaluate_columns, estimate_amplitude)
-_FIT_OBSERVERS = (recentre, Refit(detect_passing_events, *_RENEW), Refit(search_shifts))
+_FIT_OBSERVERS = (recentre, Refit(detect_passing_events, *_RENEW, search_shifts))
 
 # The last iteration is repeated until the prediction has settled.
 SCHEDULE: Schedule = (
@@ -191,15 +163,15 @@ SCHEDULE: Schedule = (
         Refit(search_shifts),
     ),
     (SolveField(find_neighbours=True), *_FIT_OBSERVERS, find_moving_rings),
-    # Gross faults are known by now, and no longer mislead the choice of the kernel's form.
-    (SolveField(choose_form=True, find_neighbours=True), *_FIT_OBSERVERS),
     (SolveField(), *_FIT_OBSERVERS),
+    # The faults are known by now, and no longer mislead the choice of the kernel's form.
+    (SolveField(choose_form=True, find_neighbours=True), *_FIT_OBSERVERS),
     # Undamped, two sensors side by side would swap their corrections for ever.
-    (SolveField(choose_form=True, damping=_DAMPING), *_FIT_OBSERVERS),
     (SolveField(learn=False, damping=_DAMPING), *_FIT_OBSERVERS),
 )
-# In an update, `WarmStart` and these take the place of the first iteration. The earlier shifts'
-# coefficients mean nothing until their episodes are found again, so the one global step is last.
-AFTER_WARM_START = (recentre, Refit(detect_passing_events, *_RENEW, search_shifts))
 # These run once, after EM has ended, since they need a field that has settled.
-CLOSING = (recruit_to_rings, detect_lasting_events)
+CLOSING = (
+    recruit_to_rings,
+    Refit(detect_lasting_events, *_RENEW, search_shifts),
+    Refit(),  # so that the witnesses, and records with a new episode, are judged without those
+)

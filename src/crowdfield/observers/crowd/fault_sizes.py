@@ -1,7 +1,6 @@
 """Which faults the crowd model is sure of, and their sizes. They must be both likely and large."""
 
 import numpy as np
-from scipy import special
 
 from crowdfield.arrays import Flags, Floats
 from crowdfield.observers.crowd import components
@@ -11,10 +10,7 @@ from crowdfield.observers.evidence import FaultEvidence, UserLine
 from crowdfield.observers.faults.fault import FEWEST_FOR_SHAPE
 
 LIKELY = 0.9  # the posterior probability that a fault must have to be named
-# Its variance must also exceed the sum of these multiples of a sound observer's noise variance and
-# of the variance of the leave-out prediction.
-_LARGE = 0.5
-_SLOW_ERRORS = 3.0
+_LARGE = 0.5  # its variance must also exceed this share of a sound observer's noise variance
 _TASTE = 0.1  # of a rater's noise variance, for an error that follows a condition
 _UNUSUAL = 3.0  # a coefficient must exceed so many sds of the sound observers' coefficients
 _FEW_READINGS = 2
@@ -22,7 +18,6 @@ _FAR_OUT = 4.0  # sds by which so few readings must be off
 _SURELY_NEGATIVE = 1.5  # sds by which an inverted observer's gain is below zero
 _OFTEN_STUCK = 0.1  # an observer with a larger share of stuck readings is `stuck`
 _MANY_OUTLIERS = 0.05  # and one with a larger share of outliers is `noisy`
-_GROSS_GAIN = 1.6  # a gain that is off by this factor is beyond any default tolerance
 _UNINFORMED = 0.5  # a leave-out variance that checks nobody, where the data's own is one
 
 
@@ -48,15 +43,9 @@ def sure_faults(assessment: Assessment) -> FaultEvidence:
     return FaultEvidence(sizes, gross, checked=~_unchecked(assessment))
 
 
-def material_faults(
-    found: FaultEvidence, materiality: Materiality, assessment: Assessment
-) -> FaultEvidence:
+def material_faults(found: FaultEvidence, materiality: Materiality) -> FaultEvidence:
     """Drop the faults that are within the tolerance, and add large errors of no known shape."""
-    matters = materiality.matters
-    if not materiality.given:  # in a calm spell even a grossly wrong gain makes a small error
-        gain = assessment.relative_gain
-        matters = matters | (gain > _GROSS_GAIN) | (gain < 1 / _GROSS_GAIN)
-    sizes = {name: size * matters for name, size in found.sizes.items()}
+    sizes = {name: size * materiality.matters for name, size in found.sizes.items()}
 
     whole = materiality.whole
     unnamed = materiality.conspicuous & (found.main == "ok")
@@ -76,8 +65,7 @@ def _shape_sizes(assessment: Assessment) -> tuple[dict[str, Floats], Floats]:
     response = assessment.response
     probabilities = parameters.observers.fault_probabilities
     of_response = probabilities[:, [fault.follows_truth for fault in design.faults]].sum(axis=1)
-    # The leave-out prediction errs slowly too, and that must not be put down to the observer.
-    least = _LARGE * parameters.sound_noise + _SLOW_ERRORS * assessment.loo_variance
+    least = _LARGE * parameters.sound_noise
     offset = parameters.relative_bias + response.mean
     sizes: dict[str, Floats] = {}
     for index, (fault, span) in enumerate(design):
@@ -134,9 +122,7 @@ def _bias_size(assessment: Assessment, offset: Floats) -> Floats:
     # The truth's own fine detail has long tails, and a reading or two cannot be told from it.
     fine = _FAR_OUT * np.sqrt(parameters.sound_noise + assessment.shared_variance)
     least = np.where(rows <= _FEW_READINGS, np.maximum(least, fine), least)
-    sd = np.sqrt(observers.bias_variance + 1e-24)
-    beyond = special.ndtr((np.abs(parameters.relative_bias) - least) / sd)
-    likely = np.maximum(1 - observers.bias_probabilities[:, components.SOUND], beyond) > LIKELY
+    likely = 1 - observers.bias_probabilities[:, components.SOUND] > LIKELY
     lone = (rows == 1) & (observers.noisy_probability > LIKELY)  # one reading is off, not noisy
     return np.where(lone, observers.noise, offset**2 * likely * (np.abs(offset) > least))
 

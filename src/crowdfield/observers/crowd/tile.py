@@ -8,7 +8,6 @@ from dataclasses import replace
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
-import pandas as pd
 
 from crowdfield.arrays import Ints
 from crowdfield.gp.covariance import Kernel
@@ -24,7 +23,6 @@ from crowdfield.observers.crowd.local.residuals import Answer
 from crowdfield.observers.crowd.local.state import ReadingState
 from crowdfield.observers.crowd.local.statistics import Statistics, sufficient_statistics
 from crowdfield.observers.crowd.parameters import Parameters
-from crowdfield.observers.crowd.warm_start import carried_over
 from crowdfield.observers.interface import FieldFit
 
 LocalStage: TypeAlias = Callable[[ReadingState, Parameters], ReadingState]
@@ -109,15 +107,6 @@ def first_prediction(tile: Tile, parameters: Parameters) -> tuple[Tile, FieldUpd
     learned = tile.field.learn(corrected_rows(tile.state, parameters))
     tile = _find_neighbours(_solved(tile, learned.condition()), parameters)
     return tile, FieldUpdate(tile.field.kernel, learned.noise_scale, np.inf, len(data.y))
-
-
-def remembered_prediction(
-    tile: Tile, parameters: Parameters, corrections: pd.DataFrame
-) -> tuple[Tile, Kernel]:
-    """The leave-out prediction from an earlier fit's kernel and its `corrections` to readings."""
-    rows = carried_over(corrections, tile.state.data, corrected_rows(tile.state, parameters))
-    tile = _find_neighbours(_solved(tile, tile.field.condition(rows)), parameters)
-    return tile, tile.field.kernel
 
 
 def solve_field(

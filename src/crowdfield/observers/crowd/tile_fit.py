@@ -9,7 +9,6 @@ from crowdfield.gp.covariance import Kernel
 from crowdfield.gp.parts.interpolants import LocalScale
 from crowdfield.gp.posterior import Posterior
 from crowdfield.gp.rows import IGNORED, LeaveOut, Rows
-from crowdfield.observers.crowd import warm_start
 from crowdfield.observers.crowd.episodes import episodes
 from crowdfield.observers.crowd.local import ground
 from crowdfield.observers.crowd.local.linear_problem import corrected_rows
@@ -52,7 +51,6 @@ def conclude_tile(
         surprises=surprises(state),
         episodes=faults,
         coverage=coverage,
-        memory={"corrections": warm_start.corrections(state.data, rows)},
     )
 
 

@@ -8,9 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from crowdfield.arrays import TINY, Floats, Ints, means, spaced
+from crowdfield.arrays import Floats, Ints, means, spaced
 from crowdfield.gp.rows import IGNORED
-from crowdfield.observers.crowd.local.residuals import CLIP, Residuals, piecewise
+from crowdfield.observers.crowd.local.residuals import Residuals, piecewise
 from crowdfield.observers.crowd.local.state import AMPLITUDE_FLOOR, ReadingState
 from crowdfield.observers.crowd.parameters import Parameters
 from crowdfield.threads import in_parallel
@@ -20,33 +20,19 @@ _STEP_SHARES = (0.0, 0.7, 1.0)  # and for that of the whole time step
 _PROMINENT = 4.0  # a squared standard score of the field, above which it is a peak
 _MOST_SCORED = 5000  # the size of the sample of rows on which the shares are chosen
 _FEWEST_NEIGHBOURS = 4  # where there are fewer, the rest are taken to be average
-_FULL_INFLUENCE = 5.0  # sds of the anomalies; a reading within them has its full weight
+_CLIP = 25.0  # the largest squared standard score that counts in full
 _ROWS_AT_ONCE = 2**14
 _TAIL = 6.0  # degrees of freedom when amplitudes are scored, so that outliers do not decide
 
 
 def estimate_amplitude(state: ReadingState, parameters: Parameters) -> ReadingState:
-    """The stage that renews `amplitude` and `influence`."""
+    """The stage that renews `amplitude`."""
     if state.neighbours is None:
         return state
     squares = np.concatenate(piecewise(_squared_scores, state, parameters))
     amplitude = _local_amplitude(squares, state.neighbours, state.data.observer, state.step)
     amplitude *= _prominence(state.loo.mean, state.step)
-    return replace(state, amplitude=amplitude, influence=_influence(state))
-
-
-def _influence(state: ReadingState) -> Floats:
-    """Weights that keep a plume from setting gains, as in bounded-influence regression.
-
-    The leave-out prediction of a local peak is wrong in proportion to its height, and a few such
-    readings have more leverage than all the rest of a record. A reading whose anomaly is A sds from
-    its observer's mean anomaly has the weight min(_FULL_INFLUENCE / |A|, 1)^4.
-    """
-    if state.step is None or state.spec.short_records:
-        return state.influence
-    anomaly = _anomaly(state.loo.mean, state.step)
-    squares = (anomaly - state.each(state.data.mean(anomaly))) ** 2
-    return np.minimum(_FULL_INFLUENCE**2 * (squares.mean() + TINY) / (squares + TINY), 1) ** 2
+    return replace(state, amplitude=amplitude)
 
 
 def _squared_scores(residuals: Residuals) -> Floats:
@@ -64,7 +50,7 @@ def _squared_scores(residuals: Residuals) -> Floats:
         return state.each((offset - observers.prior_bias) ** 2 / variance)
     passing = state.clipped_by_medians(residuals.with_offset - state.each(offset))
     of_readings = (passing**2 + state.latent.variance) * precision / state.weight
-    return np.minimum(of_readings, CLIP * np.maximum(state.amplitude, 1))
+    return np.minimum(of_readings, _CLIP * np.maximum(state.amplitude, 1))
 
 
 def _local_amplitude(
@@ -122,14 +108,10 @@ def _among_neighbours(squares: Floats, neighbours: Ints, observer: Ints) -> Floa
 
 def _prominence(expected: Floats, step: Ints | None) -> Floats:
     """A factor on the amplitude where the field stands far out: peaks are rougher than plains."""
-    squares = _anomaly(expected, step) ** 2
+    level = np.median(expected) if step is None else means(step, expected)[step]
+    squares = (expected - level) ** 2
     usual = squares.mean() if step is None else means(step, squares)[step]
     return np.maximum(squares / (_PROMINENT * usual + 1e-12), 1)
-
-
-def _anomaly(expected: Floats, step: Ints | None) -> Floats:
-    """The field less the level of its step, or less its median if it has no time."""
-    return expected - (np.median(expected) if step is None else means(step, expected)[step])
 
 
 def _log_likelihood(squares: Floats, amplitude: Floats) -> float:

@@ -71,27 +71,16 @@ def detect_lasting_events(state: ReadingState, parameters: Parameters) -> Readin
     short = state.spec.short_records
     if state.neighbours is None or not data.space.place:
         return state
-    middle = data.runs.first + data.counts // 2
     offset = data.mean(Residuals(state, parameters).error) if short else parameters.intercept
     offset = offset - parameters.group_bias
     passing = parameters.group_noise + data.mean(state.loo.variance - state.loo.shared)
-    heard = parameters.observers.credible & (short | data.stays_at(middle))
     # Successive errors are alike, so their variance falls only with the root of their number.
     sd = np.sqrt(
         parameters.hyper.bias_sd**2 + data.mean(state.loo.shared) + passing / np.sqrt(data.counts)
     )
-    each = np.arange(data.observers)
-    errors = _Errors(
-        np.where(heard, offset, np.nan),
-        sd,
-        state.loo.mean[middle],
-        each,
-        _places(state)[middle],
-        _record(parameters),
-    )
+    errors, middle, near = _of_observers(state, parameters, offset, sd, _record(parameters))
     who = _surprising(errors, parameters)
-    near = simultaneous(state.neighbours, middle[who], state.step)
-    near = np.where(near < 0, -1, data.observer[near])
+    near = near[who]
     found = _judged(state, errors, who, np.arange(len(who)), near, [])
     found = found.assign(row=middle[who], error=offset[who], lasts=True, event=-1 - found["event"])
     return _with_shared_steps(_with_surprises(state, parameters, found, True), state, parameters)
@@ -122,20 +111,13 @@ def _with_shared_steps(
         pd.Series(step).where(inside).groupby(data.observer).agg(end).to_numpy()
         for end in ("min", "max")
     )
-    middle = data.runs.first + data.counts // 2
-    heard = parameters.observers.credible & data.stays_at(middle)
     variance = parameters.group_noise + data.mean(residuals.loo_variance)
-    errors = _Errors(
-        np.where(heard, data.runs.total(passing * inside) / np.maximum(length, 1), np.nan),
-        np.sqrt(variance / np.sqrt(np.where(length, length, data.counts))),
-        state.loo.mean[middle],
-        np.arange(data.observers),
-        _places(state)[middle],
-        np.ones(data.observers),  # a step passes for a drift or a gain, so those tell nothing
-    )
+    error = data.runs.total(passing * inside) / np.maximum(length, 1)
+    sd = np.sqrt(variance / np.sqrt(np.where(length, length, data.counts)))
+    # A step passes for a drift or a gain, so those tell nothing against its observer.
+    errors, _, near = _of_observers(state, parameters, error, sd, np.ones(data.observers))
     who = np.flatnonzero(np.abs(errors.error) > SURPRISING * errors.sd)
-    near = simultaneous(state.neighbours, middle[who], step)
-    near = np.where(near < 0, -1, data.observer[near])
+    near = near[who]
     # An episode at another time says nothing of this one.
     apart = np.abs(first[near] - first[who, None]) + np.abs(last[near] - last[who, None])
     near[apart > (last - first)[who, None] / _DISTINCT_SPANS] = -1
@@ -150,6 +132,21 @@ def _with_shared_steps(
     found = judged.loc[data.observer[rows]].reset_index(drop=True)
     found = found.assign(row=rows, error=passing[rows], event=-1 - data.observers - found["event"])
     return _with_surprises(state, parameters, found, False)
+
+
+def _of_observers(
+    state: ReadingState, parameters: Parameters, error: Floats, sd: Floats, record: Floats
+) -> tuple[_Errors, Ints, Ints]:
+    """One error for each observer, with its middle reading and its nearest observers then."""
+    data = state.data
+    assert state.neighbours is not None
+    middle = data.runs.first + data.counts // 2
+    heard = parameters.observers.credible & (state.spec.short_records | data.stays_at(middle))
+    error = np.where(heard, error, np.nan)
+    each = np.arange(data.observers)
+    errors = _Errors(error, sd, state.loo.mean[middle], each, _places(state)[middle], record)
+    near = simultaneous(state.neighbours, middle, state.step)
+    return errors, middle, np.where(near < 0, -1, data.observer[near])
 
 
 def _record(parameters: Parameters) -> Floats:
@@ -268,11 +265,6 @@ def surprises(state: ReadingState) -> pd.DataFrame | None:
     first = pd.Series(data.row[rows], found.index).groupby(found["event"]).transform("min")
     # An event is named by its first reading, so that tiles need not agree on numbers.
     return found.assign(row=data.row[rows], event=2 * first + found["lasts"]).join(points)
-
-
-def witness_count(state: ReadingState) -> int:
-    """How many readings saw an event."""
-    return 0 if state.witnessed is None else int(state.counted(~np.isnan(state.witnessed)).sum())
 
 
 def with_events(state: ReadingState, posterior: Posterior) -> Posterior:

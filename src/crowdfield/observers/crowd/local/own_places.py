@@ -61,7 +61,7 @@ def with_own_places(residuals: Residuals, verdict: np.ndarray, posterior: Poster
     rows = np.concatenate([some[_whole_days(hour[some])] for some in own])
     station, first = number(data.place[rows])
     points = data.points[data.site[rows]]
-    left = (state.loo.mean + error)[rows] - posterior.local().predict(points)[0]
+    left = (state.loo.mean + error)[rows] - posterior.local().moments(points)[0]
     by_hour, hour_sd, by_date = _patterns(station, hour[rows], hours, date[rows], left)
     hour_sd = np.hypot(hour_sd, _HOUR_ERROR * by_hour)
     doubted = lookalike[data.observer[rows[first]], None]

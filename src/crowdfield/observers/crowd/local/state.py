@@ -43,11 +43,8 @@ class ReadingState:
     contrasts: Floats  # `conditions` less the neighbours': `neighbours`
     isolated: Flags  # for each observer, whether all others are far away: `neighbours`
     amplitude: Floats  # the local scale, a factor on the variance of errors: `amplitude`
-    influence: Floats  # its weight in its observer's regression, at most one: `amplitude`
     witnessed: Floats | None  # the truth as a witness of an event saw it, or NaN: `local_events`
-    surprises: tuple[
-        pd.DataFrame, ...
-    ]  # the passing ones, and then the lasting ones: `local_events`
+    surprises: tuple[pd.DataFrame, ...]  # the passing ones, and then the lasting: `local_events`
 
     @classmethod
     def initial(cls, data: Observations, spec: Specification) -> "ReadingState":
@@ -80,7 +77,6 @@ class ReadingState:
             contrasts=np.zeros_like(conditions),
             isolated=np.zeros(data.observers, bool),
             amplitude=ones,
-            influence=ones,
             witnessed=None,
             surprises=(),
         )
@@ -107,8 +103,7 @@ class ReadingState:
             contrasts=self.contrasts[:, rows],
             isolated=self.isolated[observers],
             amplitude=self.amplitude[rows],
-            influence=self.influence[rows],
-            witnessed=None,
+            witnessed=None if self.witnessed is None else self.witnessed[rows],
             surprises=(),
         )
 

@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import ClassVar, Self
 
 import numpy as np
 
+from crowdfield import priors
 from crowdfield.arrays import TINY, Flags, Floats, Ints, means
 from crowdfield.observers.crowd.design import Design
-from crowdfield.observers.crowd.local.residuals import CLIP, Residuals, piecewise
+from crowdfield.observers.crowd.local.residuals import Residuals, piecewise
 from crowdfield.observers.crowd.local.state import ReadingState
 from crowdfield.observers.crowd.parameters import Parameters
 from crowdfield.observers.faults import outliers
@@ -17,7 +18,7 @@ from crowdfield.observers.faults import outliers
 _FEWEST_FOR_OUTLIERS = 5  # with fewer readings, an outlier cannot be told from a noisy observer
 _UNKNOWABLE = 1e3  # the variance of the leave-out prediction for an isolated observer
 _SLOWEST = 0.98  # the correlation of successive errors' slow parts
-_LEAST_INDEPENDENCE = 0.05
+_LEAST_WORTH = 0.05
 _LAGS = (0, 1, 12)  # readings
 
 
@@ -67,7 +68,6 @@ class Statistics(_Sums):
 
     gram: Floats  # (J, K + 2, K + 2): the sum of [x, 1, e] [x, 1, e]' / v
     informative: Floats  # the number of readings that say something of the noise
-    clipped_squares: Floats  # of the residuals, with no weights
     stated_precision: Floats  # the sum of (relative stated variance) / v
     precision: Floats  # the sum of 1 / v
     score_histogram: Floats  # of the squared standard scores, in the bins of `outliers`
@@ -79,19 +79,19 @@ class Statistics(_Sums):
         """Whether most readings are their observer's only one."""
         return bool(np.sum(self.rows < 2) > self.rows.sum() / 2)
 
-    @property
-    def independence(self) -> float:
-        """The effective share of readings whose errors are noise plus a slow AR(1) part.
+    @cached_property
+    def reading_worth(self) -> Floats:
+        """The effective share of each observer's readings, given noise and a slow AR(1) error.
 
-        At the lag k their correlation is c r^k, whose sum over all lags is 1 + 2 c r / (1 - r).
+        At the lag k their correlation is c r^k, whose sum over all lags is 1 + 2 c r / (1 - r). A
+        remote observer's errors hold more than the usual share of the field's, which last too.
         """
         first, later = np.clip(self.lagged[1:] / (self.lagged[0] + TINY), 0, _SLOWEST)
         fading = np.clip((later / (first + TINY)) ** (1 / (_LAGS[2] - 1)), first, _SLOWEST)
-        return max(float(1 / (1 + 2 * first / (1 - fading))), _LEAST_INDEPENDENCE)
-
-    def reading_worth(self, observers: slice = slice(None)) -> Floats:
-        """`independence` for each observer. A whole record is worth at least one reading."""
-        return np.maximum(self.independence, 1 / self.rows[observers])
+        share = self.loo_variance * self.precision / self.rows**2
+        remote = np.maximum(share - np.median(share), 0) * (self.lagged[0] > 0)
+        worth = 1 / (1 + 2 * first / (1 - fading) + 2 * remote * priors.ANOMALY_STEPS)
+        return np.maximum(worth, np.maximum(_LEAST_WORTH, 1 / self.rows))
 
     def centred_gram(self, design: Design) -> Floats:
         """`gram` with each observer's weighted means taken out of the columns."""
@@ -118,6 +118,7 @@ class Totals(_Sums):
     stuck_error: Floats  # and their squared residuals
     outliers: Floats
     outlier_error: Floats
+    witnessed: Floats  # the number of readings that saw a local event
 
 
 def sufficient_statistics(
@@ -138,12 +139,10 @@ def _weights_and_statistics(
     residuals: Residuals, robust: bool
 ) -> tuple[outliers.Weights, Statistics]:
     state = residuals.state
-    hyper = residuals.parameters.hyper
     variance = residuals.variance
     scale = state.local_scale
     squares = (_about_episodes(state, residuals.residual) ** 2 + state.latent.variance) / scale
-    floor = hyper.variance_floor * np.minimum(state.relative_stated, 1)
-    squared_scores = squares / np.maximum(variance, floor)
+    squared_scores = squares / variance
     bins = outliers.binned(squared_scores, scale if np.ptp(scale) else None)
     may_be_outlier = state.each(state.data.records.length >= _FEWEST_FOR_OUTLIERS) & robust
     weights = state.weights
@@ -151,9 +150,9 @@ def _weights_and_statistics(
         weights = _robust_weights(residuals, squared_scores, bins, may_be_outlier)
     weight = weights.precision
 
-    precision = state.by_worth(weight * state.influence * ~state.stuck / (variance * scale))
+    precision = state.by_worth(weight * ~state.stuck / (variance * scale))
     # Where nothing happens at all, such as rain on a dry day, agreeing proves nothing.
-    informative = state.influence * ~state.stuck * state.amplitude / scale
+    informative = ~state.stuck * state.amplitude / scale
     ones = np.ones(len(weight))
     rows = state.total(ones)
     contrasts = np.vstack([state.contrasts, residuals.residual])
@@ -166,7 +165,6 @@ def _weights_and_statistics(
         shared_variance=_shared_variance(residuals, rows),
         gram=gram,
         informative=state.total(informative),
-        clipped_squares=state.total(np.minimum(squares, CLIP * variance) * ~state.stuck),
         stated_precision=state.total(state.relative_stated / variance),
         precision=state.total(1 / variance),
         score_histogram=outliers.histogram(bins, state.counted(informative * may_be_outlier)),
@@ -206,6 +204,7 @@ def _totals(residuals: Residuals) -> Totals:
         stuck_error=state.total(state.stuck * as_read**2),
         outliers=state.total(outlier),
         outlier_error=state.total(outlier * squares),
+        witnessed=0 * rows if state.witnessed is None else state.total(~np.isnan(state.witnessed)),
     )
 
 

@@ -22,13 +22,11 @@ from crowdfield.observers.crowd.parameters import (
 from crowdfield.observers.crowd.population.mixture import LEAST_NOISE, Responsibilities
 from crowdfield.observers.faults import outliers
 
-_FLOOR_SHARE = 0.6  # of the lower quartile of the observers' mean squared residuals
 # These three are of the sd of the log noise variance among sound observers.
 _LEAST_NOISE_SPREAD = 0.1
 _MOST_NOISE_SPREAD = 1.3
 _NOISE_STEP_SD = 2.0  # of the prior on one step's change in the log of the typical noise variance
 _MOST_NOISE_STEP = 4.0
-_FEWEST_SOUND = 0.12  # at least this share of observers are no noisier than the typical sound one
 _FEWEST_IN_GROUP = 3  # observers, for a group to have a noise level of its own
 _GROUP_QUANTILE = 0.4  # at which groups' noise is compared; below the median, as faults add noise
 _MOST_OBSERVERS = 1200  # the size of the sample from which the noise is learned
@@ -49,13 +47,11 @@ def learn_hyperparameters(
     if statistics.rows.max() < 2:  # a single reading cannot be noisy, only off
         noise_weights = np.r_[1, 1e-9 * noise_weights[components.FAULTY]]
     shapes = responsibilities.shapes
-    mean_squares = statistics.clipped_squares / (statistics.informative + 1e-9)
     hyper = replace(
         before.hyper,
         shape_weights=_weights(shapes, components.shape_start(shapes.shape[1])),
         bias_weights=_weights(observers.bias_probabilities, components.BIAS_START),
         noise_weights=noise_weights,
-        variance_floor=_FLOOR_SHARE * float(np.quantile(mean_squares, 0.25)),
         outlier_weights=outliers.learned(before.hyper.outlier_weights, statistics.score_histogram),
     )
     if single:  # `consensus` has learned the noise, together with the biases
@@ -106,8 +102,7 @@ def _with_noise(
         bounds=[(-_MOST_NOISE_STEP, _MOST_NOISE_STEP), tuple(spread_bounds)],
         options={"ftol": 1e-4, "eps": 1e-4},
     ).x
-    least = np.quantile(observers.noise[some] / typical, _FEWEST_SOUND)
-    noise = _of_each_group(hyper.noise * max(np.exp(step), least), observers)
+    noise = _of_each_group(hyper.noise * np.exp(step), observers)
     return replace(
         hyper, noise=np.maximum(noise, LEAST_NOISE), noise_spread=float(np.exp(log_spread))
     )
@@ -133,7 +128,7 @@ def learn_condition_effects(statistics: Statistics, present: Floats) -> Floats:
     The residuals are already less the present effects, so this solves for the change in them.
     They hold only once the field has been solved again, since they move its level too.
     """
-    products = statistics.contrasts * statistics.independence
+    products = statistics.contrasts * np.average(statistics.reading_worth, weights=statistics.rows)
     count = len(present)
     ridge = 1 / priors.SHARED_EFFECT_SD**2
     precision = products[:count, :count] + ridge * np.eye(count)

@@ -164,7 +164,7 @@ def _regression(
     added = levels - present - scaled
     change = scaled * statistics.stated_precision[some] + added * statistics.precision[some]
 
-    worth = statistics.reading_worth(some)
+    worth = statistics.reading_worth[some]
     return _Regression(
         gram=np.moveaxis(statistics.gram[some], 0, -1) * worth,
         readings=statistics.informative[some] * worth,

@@ -1,7 +1,7 @@
 """The crowd model for ratings of items: the same observers and field, on a schedule of its own.
 
 Items have no neighbours, events or times, so those stages are left out. In their place are the
-raters' families and repeats, the cut points of an ordinal scale, and gold. A panel is one tile.
+raters' families and repeats, and gold. A panel is one tile.
 """
 
 from dataclasses import replace
@@ -20,7 +20,7 @@ from crowdfield.observers.crowd.local.linear_problem import corrected_rows
 from crowdfield.observers.crowd.local.stages import evaluate_columns
 from crowdfield.observers.crowd.local.state import ReadingState
 from crowdfield.observers.crowd.parameters import Parameters
-from crowdfield.observers.crowd.raters import cuts, kinship, typical
+from crowdfield.observers.crowd.raters import kinship, typical
 from crowdfield.observers.crowd.raters.families import copies, find_families
 from crowdfield.observers.crowd.raters.gold_weights import weigh_by_gold
 from crowdfield.observers.crowd.specification import Specification
@@ -66,7 +66,7 @@ _FIRST = (
 _FIT_RATERS = (
     em.recentre,
     Refit(evaluate_columns),
-    Refit(cuts.learn_cuts, kinship.update_redundancy),
+    Refit(kinship.update_redundancy),
 )
 SCHEDULE: em.Schedule = (
     _FIRST,
@@ -83,6 +83,7 @@ class PanelEstimator(CrowdEstimator):
     """
 
     schedule = SCHEDULE
+    closing = ()
     tiles: OneTile
 
     def __init__(self, data: Observations, field: Field) -> None:
