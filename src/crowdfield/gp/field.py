@@ -17,7 +17,7 @@ from typing import Generic, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
-from crowdfield.arrays import Floats, Ints
+from crowdfield.arrays import Floats, Ints, means, number
 from crowdfield.errors import InputError
 from crowdfield.gp import hyperparameters
 from crowdfield.gp.candidates import Candidates
@@ -32,10 +32,11 @@ SOLVERS = ("auto", "exact", "vecchia")
 MOST_EXACT = 500  # sites that "auto" gives to the dense solver
 _MOST_EXACT_IF_WIDE = 2500  # neighbours screen poorly among many features
 _WIDE = 5  # columns that count as many
+_MERGE_ERROR = 0.02  # the variance that merging sites may add, as a share of a reading's noise
 
 
 class SitePosterior(NamedTuple):
-    """The truth at the m sites of n rows."""
+    """The truth at the m sites of n rows. Sites that the solver has merged count as one."""
 
     site: Ints  # of each row, (n,)
     mean: Floats  # (m,)
@@ -115,6 +116,7 @@ class PlainField:
     solver: Solver
     candidates: Candidates
     trained: bool  # whether the kernel was learned, or is only a start
+    may_merge: bool  # whether close sites may be merged, so that the dense solver can take over
 
     @classmethod
     def create(
@@ -136,6 +138,7 @@ class PlainField:
             _solver(points, site, candidates.start, solver) if isinstance(solver, str) else solver,
             candidates,
             trained=learned is not None,
+            may_merge=solver == "auto",
         )
 
     @property
@@ -172,7 +175,7 @@ class PlainField:
         candidates = self.candidates
         if choose_form:
             best = objective.choose(candidates, best)
-            candidates = replace(candidates, proposals=())  # or the same terms would be added twice
+            candidates = replace(candidates, proposals=())  # or their terms would come twice
         else:
             best = objective.refine(best)
         solver.prepare(best.kernel)
@@ -180,11 +183,12 @@ class PlainField:
         # Many effects are taken as known anyway, and a small step in the kernel hardly moves them.
         many = rows.effects is not None and rows.effects.shape[1] > solver.most_integrated
         rows = (cleaned if many and self.trained else rows).scaled(best.noise_scale)
-        field = replace(self, kernel=best.kernel, candidates=candidates, trained=True)
+        field = replace(self, kernel=best.kernel, candidates=candidates, trained=True)._merged(rows)
         return Learned(field, best.noise_scale, partial(field._solve, rows))
 
     def condition(self, rows: Rows) -> "PlainSolution":
-        return self._solve(rows.folded())
+        rows = rows.folded()
+        return self._merged(rows)._solve(rows)
 
     def evidence(self, rows: Rows) -> Evidence:
         """The log marginal likelihood of the rows, and its gradients."""
@@ -195,6 +199,26 @@ class PlainField:
 
     def _solve(self, rows: Rows) -> "PlainSolution":
         return PlainSolution(self, self.solver.condition(self.kernel, rows))
+
+    def _merged(self, rows: Rows) -> Self:
+        """Go exact if the field is so smooth along one column that a few merged sites suffice.
+
+        Among dense, noisy sites, the few nearest that Vecchia consults would say too little.
+        Moving a site from x to x' changes the truth by a variance of 2 (k(x, x) - k(x, x')).
+        """
+        if not (self.trained and self.may_merge) or self.method != "Vecchia":
+            return self
+        points = self.solver.points
+        metric = self.kernel.metric(points.shape[1])
+        if np.count_nonzero(metric) > 1:
+            return self
+        along = points @ metric
+        cell, _ = number(np.round((along - along.min()) / (np.ptp(along) or 1) * (MOST_EXACT // 2)))
+        merged = np.column_stack([means(cell, column) for column in points.T])
+        change = self.kernel.diagonal(points) - self.kernel.paired(points, merged[cell])
+        if 2 * np.mean(change) < _MERGE_ERROR * np.median(rows.variance):
+            return replace(self, solver=Exact(merged, cell[self.solver.site]))
+        return self
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,7 @@ _MOST_STEPS = 60
 _PATIENCE = 5  # steps; the first few go to the steep directions, and say nothing of the rest
 _UNFACTORISABLE = 1e12  # the loss where the covariance is not positive definite
 _HOPELESS = 5.0  # a search stops if it trails its rival by this many times its last steps' gain
+_FEW_SITES = 100  # whose likelihood often has several peaks
 _START_LENGTHS = 3.0 ** np.arange(-4, 2)  # times the starting kernel's
 
 
@@ -192,6 +193,9 @@ class Objective:
     def choose(self, candidates: Candidates, start: Estimate) -> Estimate:
         """A greedy search over forms: each proposal in turn is kept if it raises the score."""
         best = self.maximise(start, _ROUGH_TOLERANCE)
+        if self(best.kernel, best.noise_scale).sites <= _FEW_SITES:
+            # Earlier iterations saw worse data, and may have left the kernel on the wrong peak.
+            best = max(best, self.initialise(candidates.start), key=attrgetter("score"))
         for propose in candidates.proposals:
             starts = (replace(best, kernel=kernel) for kernel in propose(best.kernel))
             tried = [self.maximise(each, _ROUGH_TOLERANCE, best.score) for each in starts]

@@ -34,6 +34,7 @@ class Hyperparameters:
     noise_spread: float  # the sd of its log among sound observers
     error_sd: float  # of a sound observer's error against the leave-out prediction
     loo_variance: float  # the typical variance of the leave-out prediction
+    variance_floor: float  # the least that outliers are judged by, as ties shrink the noise to zero
     stated_sd_holds: bool  # nothing can check the stated sds, so what is left over is the truth's
     shape_weights: Floats  # the mixture weights of `components.shapes`
     bias_weights: Floats  # of `components.biases`
@@ -54,6 +55,7 @@ class Hyperparameters:
             noise_spread=_FIRST_NOISE_SPREAD,
             error_sd=noise**0.5,
             loo_variance=0.0,
+            variance_floor=0.0,
             stated_sd_holds=False,
             shape_weights=components.shape_start(len(components.shapes(design, spreads))),
             bias_weights=components.BIAS_START,

@@ -17,6 +17,7 @@ from crowdfield import priors
 from crowdfield.arrays import Floats, Ints
 
 SPIKE = 1 / 20  # a reading that is believed less than this is reported
+_LEAST_ORDINARY = 0.85  # or a wider component would pose as the observer's own noise
 
 # Readings are binned by their local scale and their squared score over it. The last row of bins is
 # for a field whose scale is the same everywhere, and which so has no extremes.
@@ -75,6 +76,7 @@ def learned(shares: Floats, counts: Floats) -> Floats:
             counts @ _responsibilities(shares, density)
             + priors.READING_SHARES_WORTH * priors.READING_SHARES
         )
+        shares[0] = max(shares[0], shares[1:].sum() * _LEAST_ORDINARY / (1 - _LEAST_ORDINARY))
         shares /= shares.sum()
     return shares
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from crowdfield.arrays import Floats, Ints, means, spaced
 from crowdfield.gp.rows import IGNORED
-from crowdfield.observers.crowd.local.residuals import Residuals, piecewise
+from crowdfield.observers.crowd.local.residuals import CLIP, Residuals, piecewise
 from crowdfield.observers.crowd.local.state import AMPLITUDE_FLOOR, ReadingState
 from crowdfield.observers.crowd.parameters import Parameters
 from crowdfield.threads import in_parallel
@@ -20,7 +20,6 @@ _STEP_SHARES = (0.0, 0.7, 1.0)  # and for that of the whole time step
 _PROMINENT = 4.0  # a squared standard score of the field, above which it is a peak
 _MOST_SCORED = 5000  # the size of the sample of rows on which the shares are chosen
 _FEWEST_NEIGHBOURS = 4  # where there are fewer, the rest are taken to be average
-_CLIP = 25.0  # the largest squared standard score that counts in full
 _ROWS_AT_ONCE = 2**14
 _TAIL = 6.0  # degrees of freedom when amplitudes are scored, so that outliers do not decide
 
@@ -50,7 +49,7 @@ def _squared_scores(residuals: Residuals) -> Floats:
         return state.each((offset - observers.prior_bias) ** 2 / variance)
     passing = state.clipped_by_medians(residuals.with_offset - state.each(offset))
     of_readings = (passing**2 + state.latent.variance) * precision / state.weight
-    return np.minimum(of_readings, _CLIP * np.maximum(state.amplitude, 1))
+    return np.minimum(of_readings, CLIP * np.maximum(state.amplitude, 1))
 
 
 def _local_amplitude(

@@ -16,6 +16,7 @@ from crowdfield.threads import in_parallel
 
 Answer = TypeVar("Answer")
 
+CLIP = 25.0  # the largest squared standard score that counts in full
 _LEAST_STRETCH = 0.2  # of the truth's scale, so that a bent scale stays monotone
 _PIECE_ROWS = 100_000
 

@@ -10,7 +10,7 @@ import numpy as np
 from crowdfield import priors
 from crowdfield.arrays import TINY, Flags, Floats, Ints, means
 from crowdfield.observers.crowd.design import Design
-from crowdfield.observers.crowd.local.residuals import Residuals, piecewise
+from crowdfield.observers.crowd.local.residuals import CLIP, Residuals, piecewise
 from crowdfield.observers.crowd.local.state import ReadingState
 from crowdfield.observers.crowd.parameters import Parameters
 from crowdfield.observers.faults import outliers
@@ -68,6 +68,7 @@ class Statistics(_Sums):
 
     gram: Floats  # (J, K + 2, K + 2): the sum of [x, 1, e] [x, 1, e]' / v
     informative: Floats  # the number of readings that say something of the noise
+    clipped_squares: Floats  # of the residuals, with no weights
     stated_precision: Floats  # the sum of (relative stated variance) / v
     precision: Floats  # the sum of 1 / v
     score_histogram: Floats  # of the squared standard scores, in the bins of `outliers`
@@ -142,7 +143,8 @@ def _weights_and_statistics(
     variance = residuals.variance
     scale = state.local_scale
     squares = (_about_episodes(state, residuals.residual) ** 2 + state.latent.variance) / scale
-    squared_scores = squares / variance
+    floor = residuals.parameters.hyper.variance_floor * np.minimum(state.relative_stated, 1)
+    squared_scores = squares / np.maximum(variance, floor)
     bins = outliers.binned(squared_scores, scale if np.ptp(scale) else None)
     may_be_outlier = state.each(state.data.records.length >= _FEWEST_FOR_OUTLIERS) & robust
     weights = state.weights
@@ -165,6 +167,7 @@ def _weights_and_statistics(
         shared_variance=_shared_variance(residuals, rows),
         gram=gram,
         informative=state.total(informative),
+        clipped_squares=state.total(np.minimum(squares, CLIP * variance) * ~state.stuck),
         stated_precision=state.total(state.relative_stated / variance),
         precision=state.total(1 / variance),
         score_histogram=outliers.histogram(bins, state.counted(informative * may_be_outlier)),

@@ -30,6 +30,7 @@ from crowdfield.observers.crowd.population.singles import single_readings
 _SOUND_SHARES = np.array([0.3, 0.6, 0.85, 0.98], np.float32)  # the grid of p
 _SPREADS = np.geomspace(0.01, 100, 21)  # the grid of spreads, in sds of the noise
 _FAULTY_DEGREES = 8  # of freedom of Student's t
+_MOVE_PENALTY = 2.0  # nats by which a new centre must beat the present one
 _CENTRE_PRECISION = 0.1  # of a prior about zero, so that vague estimates hardly move a centre
 _ROBUST_TO_SD = 1.3  # turns the root mean square of gaps, cut at their upper quartile, into an sd
 _OUTLYING = 8.0  # sds beyond which an estimate is left out of an average
@@ -82,7 +83,7 @@ def find_consensus(statistics: Statistics, parameters: Parameters, single: bool)
 
 
 def _centres(statistics: Statistics, parameters: Parameters) -> tuple[Floats, _Estimates]:
-    """The groups' centres, and the observers' estimates.
+    """The groups' centres, and the observers' estimates with the inverted ones turned round.
 
     The bends are found first. The gain and then the bias are estimated with each observer's
     response held at its group's, so that they describe the group's average response.
@@ -93,6 +94,10 @@ def _centres(statistics: Statistics, parameters: Parameters) -> tuple[Floats, _E
     noise_sd = float(np.sqrt(parameters.hyper.main_noise))
     own = _estimates(statistics, observers.coefficients, design)
     held = observers.coefficients.copy()
+    held[:, response] = 0
+    slopes = design.gains(_estimates(statistics, held, design).value)
+    sign = _sign_in_group(slopes, own.variance[:, design.gain], parameters)
+    own = own._replace(value=_times_sign(own.value, sign, design))
 
     centres = parameters.hyper.centres.copy()
     voting = observers.original & ~observers.dropped
@@ -100,8 +105,8 @@ def _centres(statistics: Statistics, parameters: Parameters) -> tuple[Floats, _E
         is_bend = column not in (design.gain, design.bias)
         values = own.value
         if not is_bend:
-            held[:, response] = centres[observers.group][:, response]
-            values = _estimates(statistics, held, design).value
+            held[:, response] = _times_sign(centres[observers.group], sign, design)[:, response]
+            values = _times_sign(_estimates(statistics, held, design).value, sign, design)
         for group in np.unique(observers.group[voting]):
             members = (observers.group == group) & voting
             estimate = values[members, column]
@@ -109,13 +114,30 @@ def _centres(statistics: Statistics, parameters: Parameters) -> tuple[Floats, _E
             if is_bend:
                 centres[group, column] = _robust_mean(estimate, variance)
             else:
-                centres[group, column] = _mode(estimate, variance, noise_sd)
+                centres[group, column] = _mode(estimate, variance, noise_sd, centres[group, column])
         if is_bend:  # bending the scale is only approximate, so go part of the way
             bend = centres[MAIN_GROUP, column]
             centres[:, column] -= bend - np.clip(_BEND_DAMPING * bend, -_MOST_BEND, _MOST_BEND)
     if abs(design.gains(centres[MAIN_GROUP])) < _LEAST_GAIN:
         centres[MAIN_GROUP, design.shape] = 0  # those who ignore the truth cannot set its scale
     return centres, own
+
+
+def _sign_in_group(slope: Floats, variance: Floats, parameters: Parameters) -> Floats:
+    """-1 for an observer whose slope clearly opposes the majority of its group, and otherwise 1."""
+    group = parameters.observers.group
+    sign = np.where(slope**2 > 4 * variance, np.sign(slope), 0)
+    majority = np.where(np.bincount(group, sign) >= 0, 1, -1)[group]
+    return np.where(sign == -majority, -1.0, 1.0)
+
+
+def _times_sign(coefficients: Floats, sign: Floats, design: Design) -> Floats:
+    """The coefficients of each response times its sign."""
+    turned = coefficients.copy()
+    if design.has_gain:
+        turned[:, design.response] *= sign[:, None]
+        turned[:, design.gain] += sign - 1  # the coefficient is the gain less one
+    return turned
 
 
 def _estimates(statistics: Statistics, held: Floats, design: Design) -> _Estimates:
@@ -172,13 +194,14 @@ def _mixture(gap: Floats, variance: Floats, noise_sd: float) -> tuple[Floats, Fl
     return log_posterior - np.log(weight.sum(axis=-1) + 1 / faulty_variance.min()) / 2, weight
 
 
-def _mode(estimate: Floats, variance: Floats, noise_sd: float) -> float:
+def _mode(estimate: Floats, variance: Floats, noise_sd: float, present: float) -> float:
     """The centre of the sound observers: the best of some quantiles, then three steps of EM."""
     precise = np.argsort(variance, kind="stable")[: max(len(variance) // 2, _FEWEST_SEARCHED)]
     some: Ints = precise[spaced(len(precise), _SEARCHED_OBSERVERS)]
-    candidates = np.quantile(estimate[some], np.linspace(0.05, 0.95, 19))
+    candidates = np.r_[present, np.quantile(estimate[some], np.linspace(0.05, 0.95, 19))]
     log_posterior, _ = _mixture(estimate[some] - candidates[:, None], variance[some], noise_sd)
-    centre = candidates[np.argmax(special.logsumexp(log_posterior, axis=(0, 1)))]
+    score = special.logsumexp(log_posterior, axis=(0, 1)) + _MOVE_PENALTY * (candidates == present)
+    centre = candidates[np.argmax(score)]
 
     some = spaced(len(estimate), _MOST_OBSERVERS)
     for _ in range(3):

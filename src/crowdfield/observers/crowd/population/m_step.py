@@ -22,6 +22,7 @@ from crowdfield.observers.crowd.parameters import (
 from crowdfield.observers.crowd.population.mixture import LEAST_NOISE, Responsibilities
 from crowdfield.observers.faults import outliers
 
+_FLOOR_SHARE = 0.6  # of the lower quartile of the observers' mean squared residuals
 # These three are of the sd of the log noise variance among sound observers.
 _LEAST_NOISE_SPREAD = 0.1
 _MOST_NOISE_SPREAD = 1.3
@@ -47,11 +48,13 @@ def learn_hyperparameters(
     if statistics.rows.max() < 2:  # a single reading cannot be noisy, only off
         noise_weights = np.r_[1, 1e-9 * noise_weights[components.FAULTY]]
     shapes = responsibilities.shapes
+    mean_squares = statistics.clipped_squares / (statistics.informative + 1e-9)
     hyper = replace(
         before.hyper,
         shape_weights=_weights(shapes, components.shape_start(shapes.shape[1])),
         bias_weights=_weights(observers.bias_probabilities, components.BIAS_START),
         noise_weights=noise_weights,
+        variance_floor=_FLOOR_SHARE * float(np.quantile(mean_squares, 0.25)),
         outlier_weights=outliers.learned(before.hyper.outlier_weights, statistics.score_histogram),
     )
     if single:  # `consensus` has learned the noise, together with the biases
