@@ -28,6 +28,7 @@ _EQUAL_LENGTHS = {"matern12": 3.0, "matern32": 1.0, "matern52": 0.8, "squared_ex
 _EMBEDDING = 32  # features, from which on they are taken for an embedding
 _MOST_FOR_A_CURVE = 200_000  # items times features
 _RESOLVED = 2.0  # the shortest length, in spacings of the places
+_RANGE = 12**0.5  # of a feature that is spread evenly, in sds
 _SCALE_APART = 8.0  # a broad term starts this many times longer, and a fine one its square shorter
 _SLIGHT = 0.1  # the share of the variance with which a lesser term starts
 _MEAN = covariance.constant().named("mean")
@@ -65,7 +66,7 @@ class Candidates:
     prior: KernelPrior = field(default_factory=KernelPrior)
 
 
-def lasting(space: Space, nugget: bool) -> Candidates:
+def lasting(space: Space, nugget: bool, sites: float = np.inf) -> Candidates:
     """For a field over places, features and items. `nugget` says that the data can show one."""
     parts: list[Kernel] = []
     proposals: list[Proposal] = []
@@ -73,7 +74,7 @@ def lasting(space: Space, nugget: bool) -> Candidates:
         parts.append(_spatial(space).named("pattern"))
         proposals += [_smoothness, _second_scale, partial(_anisotropy, space)]
     if space.features:
-        curve = _curve(space)
+        curve = _curve(space, sites)
         trend = _trend(space, "trend") * 0.3
         if space.place:
             parts.append(trend)
@@ -92,7 +93,7 @@ def lasting(space: Space, nugget: bool) -> Candidates:
         else:
             proposals.append(partial(_with, own))
     start = _total([*parts, _MEAN])
-    return Candidates(start, tuple(proposals), None if nugget else lasting(space, nugget=True))
+    return Candidates(start, tuple(proposals), None if nugget else lasting(space, True, sites))
 
 
 def level(space: Space) -> Candidates:
@@ -175,8 +176,11 @@ def _trend(space: Space, name: str) -> Kernel:
     return covariance.linear(space.features).named(name) * (1 / len(space.features))
 
 
-def _curve(space: Space) -> Kernel:
-    return covariance.matern(2.5, len(space.features) ** 0.5, space.features).named("features")
+def _curve(space: Space, sites: float = np.inf) -> Kernel:
+    """As over places, a length below the sites' spacing would pass off noise as truth."""
+    length = len(space.features) ** 0.5
+    factor = Factor("matern52", space.features, (length,), _RANGE / sites)
+    return Kernel((Term(1.0, (factor,), "features"),))
 
 
 def _over_stations(space: Space, name: str, smoothest: str) -> Kernel:

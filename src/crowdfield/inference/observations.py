@@ -120,7 +120,8 @@ def field_for(
             f"The kernel names column {max(used, key=abs)}, and points have only {space.width}. "
             "Leave out columns=, and the kernel will cover the places and features."
         )
-    lasting = candidates.Candidates(given) if given else candidates.lasting(space, nugget)
+    usual = candidates.lasting(space, nugget, data.place.max() + 1)
+    lasting = candidates.Candidates(given) if given else usual
     if space.clock is None or not used <= set(space.lasting):
         choices = lasting  # a user's kernel that covers time is the whole of the field
     elif layout.stations:
