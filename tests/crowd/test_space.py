@@ -143,6 +143,7 @@ def test_each_observer_has_its_own_noise(moving):
     noise = fit.observers["noise_sd"]
     assert noise[::2].median() == pytest.approx(0.5, 0.3)
     assert noise[1::2].median() == pytest.approx(4, 0.3)
+    assert base.error(fit) < base.error(base.fit(model="gp"))
     towns = [town(seed, moving, noise=np.resize([0.5, 4], 40)) for seed in range(4)]
     errors = [[each.error(each.fit(model=name)) for name in ("crowd", "gp")] for each in towns]
     assert np.less(*np.mean(errors, axis=0))
